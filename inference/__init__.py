@@ -1,0 +1,1 @@
+"""How it is computed: enumerators, samplers, results and diagnostics."""

@@ -1,0 +1,77 @@
+"""One way to spread tasks, over local cores or a Dask cluster, and to show their progress."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from bayesieve.models.checks import whole_number
+
+
+class Map[Shared](Protocol):
+    """Yields `function(shared, task)` for each task, in the order of the tasks."""
+
+    def __call__[Task, Result](
+        self, function: Callable[[Shared, Task], Result], tasks: Iterable[Task], /
+    ) -> Iterator[Result]: ...
+
+
+def core_count(cores: int | None) -> int:
+    """`cores`, checked; None means all that this process may use."""
+    if cores is not None:
+        return whole_number("cores", cores, 1)
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def _same[Shared](shared: Shared) -> Shared:
+    return shared
+
+
+@contextmanager
+def workers[Shared](
+    shared: Shared, cores: int, client: Any = None, threads: bool = False
+) -> Iterator[Map[Shared]]:
+    """A map over tasks that all read `shared`.
+
+    With a Dask `client`, each worker receives `shared` once. Otherwise the tasks run on `cores`
+    processes, or on threads, which share memory but suit only code that releases the GIL.
+    """
+    if client is not None:
+        # As a task rather than scattered data, the scheduler can restore it after a worker dies.
+        remote = client.submit(_same, shared, pure=False)
+
+        def on_cluster(function: Any, tasks: Iterable[Any]) -> Iterator[Any]:
+            futures = [client.submit(function, remote, task, pure=False) for task in tasks][::-1]
+            while futures:
+                yield futures.pop().result()
+
+        yield on_cluster
+    elif cores == 1:
+        with threadpool_limits(1, "blas"):
+            yield lambda function, tasks: (function(shared, task) for task in tasks)
+    else:
+        from joblib import Parallel, delayed
+
+        pool = Parallel(cores, backend="threading" if threads else "loky", return_as="generator")
+        with threadpool_limits(1, "blas"), pool:
+            yield lambda function, tasks: pool(delayed(function)(shared, task) for task in tasks)
+
+
+@contextmanager
+def progress(show: bool) -> Iterator[Callable[[str, float], None]]:
+    """A function that shows a description and the share of the work that is done."""
+    if not show:
+        yield lambda description, share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    unseen = not (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, transient=True, disable=unseen) as bar:
+        task = bar.add_task("", total=1.0)
+        yield lambda description, share: bar.update(task, description=description, completed=share)

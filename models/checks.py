@@ -1,0 +1,68 @@
+"""Errors, warnings and the small checks that every door shares."""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Array = NDArray[Any]
+
+_OWN_FOLDERS = tuple(
+    str(root / name)
+    for root in (Path(__file__).parents[1], Path(__file__).parents[2])
+    for name in ("bayesieve", "models", "inference")
+)
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and the remedy."""
+
+
+class BayesieveWarning(UserWarning):
+    """Something about the data or the fit that changes how the result should be read."""
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Issue each message as a warning that points at the caller's own line."""
+    for message in messages:
+        warnings.warn(message, BayesieveWarning, skip_file_prefixes=_OWN_FOLDERS)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items for a message, and a count of the rest."""
+    every = [item.item() if isinstance(item, np.generic) else item for item in items]
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(repr, every[:most])) + rest
+
+
+def positive_number(name: str, value: object) -> float:
+    """`value` as a float, if it is finite and above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def probability(name: str, value: object) -> float:
+    """`value` as a float, if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a `value` that is not among `choices`."""
+    if value not in (allowed := list(choices)):
+        raise InputError(f"{name} must be one of {listing(allowed)}, not {value!r}.")

@@ -1,0 +1,165 @@
+"""Tables and vectors as users hold them, turned into checked pandas objects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.models.checks import InputError, listing
+
+MAX_CELLS = 500_000_000
+"""The largest table taken, in rows times columns. A fit needs about 20 bytes a cell."""
+
+
+def check_cells(name: str, rows: int, columns: int) -> None:
+    """Refuse a table above `MAX_CELLS`, before memory is taken for it."""
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{name} has {rows:,} rows and {columns:,} columns, above the limit of "
+            f"{MAX_CELLS:,} cells. Filter the columns first, for example by variance."
+        )
+
+
+def row_labels(*inputs: object) -> pd.Index | None:
+    """The row labels of the first input that has any."""
+    for item in inputs:
+        if isinstance(item, pd.DataFrame | pd.Series):
+            return item.index
+        if hasattr(item, "obs_names"):
+            return pd.Index(item.obs_names)
+    return None
+
+
+def as_frame(name: str, table: Any) -> pd.DataFrame:
+    """A pandas, Polars, AnnData, sparse or plain table as a frame; a vector is one column."""
+    if len(shape := getattr(table, "shape", ())) == 2:
+        check_cells(name, *shape)
+    library = type(table).__module__.partition(".")[0]
+    if library == "anndata":
+        table = table.to_df()
+    elif library == "polars":
+        table = table.to_pandas()
+    elif library == "scipy":
+        table = table.toarray()
+    try:
+        frame = pd.DataFrame(table, copy=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} must be a table with one row per sample: {error}") from None
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"{name} repeats the column names {listing(repeated)}. Rename them.")
+    return frame
+
+
+def aligned(name: str, table: Any, rows: pd.Index, by_label: bool = True) -> pd.DataFrame:
+    """`table` in the order of `rows`: by label where it has labels, else by position."""
+    frame = as_frame(name, table)
+    if by_label and row_labels(table) is not None and not frame.index.equals(rows):
+        if frame.index.has_duplicates or rows.has_duplicates:
+            repeated = frame.index if frame.index.has_duplicates else rows
+            raise InputError(
+                f"{name} cannot be matched to X by row label, because labels repeat: "
+                f"{listing(repeated[repeated.duplicated()].unique())}. Make them unique."
+            )
+        lacking, extra = rows[~rows.isin(frame.index)], frame.index[~frame.index.isin(rows)]
+        if len(lacking) or len(extra):
+            raise InputError(
+                f"The row labels of {name} do not match those of X. Only in X: "
+                f"{listing(lacking) or 'none'}. Only in {name}: {listing(extra) or 'none'}. "
+                "Give both the same rows, or pass a plain array to match by position."
+            )
+        return frame.loc[rows]
+    if len(frame) != len(rows):
+        raise InputError(f"{name} has {len(frame):,} rows, but X has {len(rows):,}.")
+    return frame.set_axis(rows)
+
+
+def complete(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame`, if none of its cells is missing or infinite."""
+    _refuse_cells(name, frame, (frame.isna() | frame.isin([np.inf, -np.inf])).to_numpy())
+    return frame
+
+
+def numeric(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A private float copy of `frame`, if every cell is a finite number."""
+    types = frame.dtypes
+    doubtful = [kind for kind in set(types) if kind.kind not in "biuf"]
+    for column in frame.columns[types.isin(doubtful)] if doubtful else ():
+        cells = frame[column].astype(object)
+        text = cells.notna() & ~cells.map(lambda cell: isinstance(cell, int | float | np.number))
+        if text.any():
+            words = text & pd.to_numeric(cells, errors="coerce").isna()
+            found = cells[words if words.any() else text]
+            raise InputError(
+                f"Column {column!r} of {name} holds text, such as {found.iloc[0]!r}, in rows "
+                f"{listing(found.index)}. Convert it to numbers, or take it out of {name}."
+            )
+    values = np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="F")
+    _refuse_cells(name, frame, ~np.isfinite(values))
+    return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+
+
+def _refuse_cells(name: str, frame: pd.DataFrame, bad: Any) -> None:
+    if bad.any():
+        columns, rows = frame.columns[bad.any(axis=0)], frame.index[bad.any(axis=1)]
+        unnamed = list(frame.columns) == [0]
+        where = "" if unnamed else f"column {listing(columns)}, "
+        raise InputError(
+            f"{name} has missing or infinite values in {where}rows {listing(rows)}. "
+            "Impute them, or drop those rows or columns."
+        )
+
+
+def vector(name: str, values: Any, rows: pd.Index) -> pd.Series:
+    """One complete value per row."""
+    frame = aligned(name, values, rows)
+    if frame.shape[1] != 1:
+        raise InputError(f"{name} must be one column, but it has {frame.shape[1]:,}.")
+    return complete(name, frame).iloc[:, 0].copy()
+
+
+def same_columns(name: str, table: Any, columns: pd.Index) -> pd.DataFrame:
+    """The training columns of new data: by name, or by position for a plain array."""
+    named = hasattr(table, "columns") or hasattr(table, "var_names")
+    frame = as_frame(name, table)
+    if frame.shape == (len(columns), 1) and not named and len(columns) > 1:
+        frame = frame.T  # a vector with one value per column is one row
+        named = isinstance(table, pd.Series)
+    elif isinstance(table, pd.Series) and columns.isin(table.index).all() and len(columns) > 1:
+        frame, named = frame.T, True
+    if named and columns.isin(frame.columns).all():
+        return frame[columns]
+    if named and not isinstance(columns, pd.RangeIndex):
+        lacking = columns[~columns.isin(frame.columns)]
+        raise InputError(f"{name} lacks the training columns {listing(lacking)}.")
+    if frame.shape[1] != len(columns):
+        raise InputError(
+            f"{name} has {frame.shape[1]:,} columns, but the model was given {len(columns):,}."
+        )
+    return frame.set_axis(columns, axis=1)
+
+
+def standardize_within(X: Any, groups: Any) -> pd.DataFrame:
+    """Give each column mean 0 and standard deviation 1 within each group.
+
+    This is the remedy for studies that were measured on different scales. A column that is
+    constant within a group becomes 0 there.
+
+    Examples
+    --------
+    >>> bs.standardize_within([[1.0], [3.0], [10.0], [30.0]], list("aabb"))[0].round(2).tolist()
+    [-0.71, 0.71, -0.71, 0.71]
+    """
+    frame = numeric("X", as_frame("X", X))
+    rows = row_labels(X, groups)
+    labels = vector("groups", groups, frame.index if rows is None else rows).to_numpy()
+    values = frame.to_numpy(copy=True)
+    for label in pd.unique(labels):
+        block = values[labels == label]
+        if len(block) < 2:
+            raise InputError(
+                f"Group {listing([label])} has one sample, so it cannot be standardised."
+            )
+        spread = np.where(np.ptp(block, axis=0) > 0, block.std(axis=0, ddof=1), np.inf)
+        values[labels == label] = (block - block.mean(axis=0)) / spread
+    return pd.DataFrame(values, frame.index if rows is None else rows, frame.columns, copy=False)

@@ -1,0 +1,221 @@
+"""Random effects: what the user asks for, and the checked factors that the engines read."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.models import data
+from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number
+
+MAX_TERMS = 2_000
+"""The most slopes, or columns of Z, in one random effect."""
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffect:
+    """One random-effect factor, for when a plain `groups=` is not enough.
+
+    Parameters
+    ----------
+    groups
+        Each sample's level. With several columns a level is a combination of them, which nests
+        the later columns in the earlier ones.
+    slopes
+        Columns whose coefficient varies by level, beside the intercept. They are used as given.
+    Z
+        A design matrix of your own, in place of `groups` and `slopes`.
+    variance_prior
+        (shape, scale): all of the factor's effects share one inverse-gamma variance. The default
+        without `slopes` is the model's `variance_prior`.
+    covariance_prior
+        (degrees of freedom, scale): each level's t effects have a full inverse-Wishart
+        covariance; scale is a number or a t by t matrix. The default with `slopes` gives each
+        variance the model's `variance_prior`.
+    name
+        The label in results.
+
+    Examples
+    --------
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> by_study = bs.RandomEffect(study, slopes=X[["ESR1"]])
+    >>> bs.ProbitMixed(X.iloc[:, :50], y, groups=by_study).factors[0].terms
+    ('intercept', 'ESR1')
+    """
+
+    groups: Any = None
+    slopes: Any = None
+    Z: Any = None
+    variance_prior: tuple[float, float] | None = None
+    covariance_prior: tuple[float, Any] | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.Z is not None and (self.groups is not None or self.slopes is not None):
+            raise InputError("Give a RandomEffect either Z, or groups and slopes, not both.")
+        if self.variance_prior is not None and self.covariance_prior is not None:
+            raise InputError("Give a RandomEffect variance_prior or covariance_prior, not both.")
+
+    def aligned(self, rows: pd.Index, by_label: bool = True) -> "RandomEffect":
+        """A checked private copy whose tables are frames in the order of `rows`."""
+        tables: dict[str, Any] = {}
+        for part, check in (
+            ("groups", data.complete),
+            ("slopes", data.numeric),
+            ("Z", data.numeric),
+        ):
+            if (table := getattr(self, part)) is not None:
+                tables[part] = check(part, data.aligned(part, table, rows, by_label)).copy()
+        return replace(self, **tables)
+
+    def take(self, rows: Ints) -> "RandomEffect":
+        """These rows, by position, of an aligned effect."""
+        parts = [part for part in ("groups", "slopes", "Z") if getattr(self, part) is not None]
+        return replace(self, **{part: getattr(self, part).iloc[rows] for part in parts})
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Row i gains design[i] · U[codes[i]], where each level's U is N(0, A).
+
+    A is σ²I with σ² ~ InverseGamma(`variance_prior`), or InverseWishart(`covariance_prior`):
+    exactly one of the two is set. In the linear model A is in units of the noise variance.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+    terms: tuple[str, ...]
+    codes: Ints  # (n,); in new data, -1 for a level not seen in training
+    design: Floats  # (n, terms)
+    variance_prior: tuple[float, float] | None
+    covariance_prior: tuple[float, Floats] | None
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return len(self.levels) * len(self.terms)
+
+    def dense(self) -> Floats:
+        """The slides' Z: (n, levels × terms), level by level."""
+        member = self.codes[:, None] == np.arange(len(self.levels))
+        return np.reshape(member[:, :, None] * self.design[:, None, :], (len(self.codes), -1))
+
+
+def as_effects(groups: Any, rows: pd.Index, by_label: bool = True) -> tuple[RandomEffect, ...]:
+    """Any form of `groups=` as aligned effects. Each column of a table is one factor."""
+    if groups is None:
+        return ()
+    if isinstance(groups, RandomEffect):
+        return (groups.aligned(rows, by_label),)
+    if isinstance(groups, list | tuple) and all(
+        isinstance(item, RandomEffect | pd.Series | np.ndarray) for item in groups
+    ):
+        return tuple(effect for item in groups for effect in as_effects(item, rows, by_label))
+    if np.isscalar(groups):
+        raise InputError(f"groups must hold one label per row, not the single value {groups!r}.")
+    table = data.aligned("groups", groups, rows, by_label)
+    return tuple(RandomEffect(table[[column]]).aligned(rows) for column in table.columns)
+
+
+def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> tuple[Factor, ...]:
+    """The training factors of aligned effects."""
+    built: list[Factor] = []
+    for effect in effects:
+        if effect.groups is None and effect.Z is None:
+            raise InputError("A RandomEffect needs groups or Z.")
+        design = _design(effect)
+        if design.shape[1] > MAX_TERMS:
+            raise InputError(f"A random effect has {design.shape[1]:,} terms; the limit is 2,000.")
+        labels = _labels(effect, len(design))
+        levels, codes = np.unique(labels, return_inverse=True)
+        name = _name(effect)
+        if name in (earlier.name for earlier in built):
+            name = f"{name}_{len(built) + 1}"
+        terms = tuple(map(str, design.columns))
+        priors = _priors(effect, len(terms), default)
+        built.append(Factor(name, tuple(levels.tolist()), terms, codes, design.to_numpy(), *priors))
+    return tuple(built)
+
+
+def on_new_rows(
+    trained: tuple[Factor, ...], effects: tuple[RandomEffect, ...], n: int
+) -> tuple[Factor, ...]:
+    """The trained factors on new rows. Without effects, every row is of a new level."""
+    if effects and len(effects) != len(trained):
+        raise InputError(
+            f"groups has {len(effects)} factors, but the model was fitted with {len(trained)}."
+        )
+    by_name = {_name(effect): effect for effect in effects}
+    if all(factor.name in by_name for factor in trained):
+        effects = tuple(by_name[factor.name] for factor in trained)
+    built = []
+    for factor, effect in zip(trained, effects or [RandomEffect()] * len(trained), strict=True):
+        design = _design(effect, n).rename(columns=str)
+        if not set(factor.terms) <= set(design.columns):
+            raise InputError(
+                f"The random effect {factor.name!r} has the terms {listing(factor.terms)}. "
+                "Pass their values for the new rows in groups=bs.RandomEffect(...)."
+            )
+        unknown = effect.groups is None and effect.Z is None
+        codes = (
+            np.full(n, -1) if unknown else pd.Index(factor.levels).get_indexer(_labels(effect, n))
+        )
+        built.append(replace(factor, codes=codes, design=design[list(factor.terms)].to_numpy()))
+    return tuple(built)
+
+
+def _name(effect: RandomEffect) -> str:
+    if effect.name or effect.groups is None:
+        return effect.name or "Z"
+    named = [column for column in effect.groups.columns if isinstance(column, str)]
+    return ":".join(named) or "group"
+
+
+def _design(effect: RandomEffect, n: int = 0) -> pd.DataFrame:
+    if effect.Z is not None:
+        return pd.DataFrame(effect.Z)
+    if effect.slopes is None:
+        return pd.DataFrame({"intercept": np.ones(n or len(effect.groups))})
+    return pd.DataFrame({"intercept": 1.0, **effect.slopes})
+
+
+def level_name(value: object) -> str:
+    """A label as text, such that 1, 1.0 and "1" name the same level."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _labels(effect: RandomEffect, n: int) -> Any:
+    if effect.groups is None:
+        return np.full(n, "all")
+    return np.array([":".join(map(level_name, row)) for row in effect.groups.to_numpy(object)])
+
+
+def positive_pair(name: str, pair: Any) -> tuple[float, float]:
+    """The shape and scale of an inverse-gamma prior."""
+    if np.shape(pair) != (2,):
+        raise InputError(f"{name} must be a pair (shape, scale), not {pair!r}.")
+    return positive_number(f"{name}'s shape", pair[0]), positive_number(f"{name}'s scale", pair[1])
+
+
+def _priors(
+    effect: RandomEffect, terms: int, default: tuple[float, float]
+) -> tuple[tuple[float, float] | None, tuple[float, Floats] | None]:
+    wishart = effect.covariance_prior
+    if wishart is None:
+        if effect.variance_prior is not None or effect.slopes is None:
+            return positive_pair("variance_prior", effect.variance_prior or default), None
+        wishart = (2 * default[0] + terms - 1, 2 * default[1])
+    freedom, scale = (
+        positive_number("The degrees of freedom", wishart[0]),
+        np.array(wishart[1], float),
+    )
+    if scale.ndim == 0:
+        scale = scale * np.eye(terms)
+    symmetric = scale.shape == (terms, terms) and np.allclose(scale, scale.T)
+    if freedom <= terms - 1 or not symmetric or np.linalg.eigvalsh(scale)[0] <= 0:
+        raise InputError(
+            f"covariance_prior needs more than {terms - 1} degrees of freedom, and a positive "
+            f"number or a positive definite {terms} by {terms} matrix as its scale."
+        )
+    return None, (freedom, scale)
