@@ -31,7 +31,9 @@ def decimal_mark(name: str, cells: Any, rows: pd.Index, columns: pd.Index, separ
         return f"{cells[first].as_py()!r} (row {rows[row]!r}, column {columns[column]!r})"
 
     commas = np.asarray(pc.match_substring(cells, ","))
-    if separator == "," and not commas.any():
+    early = cells[:10_000]  # most files are settled by these, and need no slow look at the rest
+    proved = (_matches(early, _number(".")) & ~_matches(early, _number(","))).any()
+    if not commas.any() and (separator == "," or proved):
         return "."
     point, comma = (_matches(cells, _number(mark)) for mark in ".,")
     only_point, only_comma = point & ~comma, comma & ~point
@@ -66,10 +68,11 @@ def typed(
     digits, values = cells.filter(number), np.full(len(cells), np.nan)
     if decimal == ",":
         digits = pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", ".")
-    if _matches(digits, f"[−{_THOUSANDS['.']}]").any():
+    try:
+        values[number] = pc.cast(digits, pa.float64())
+    except pa.ArrowInvalid:
         digits = pc.replace_substring_regex(digits, f"[{_THOUSANDS['.']}]", "")
-        digits = pc.replace_substring(digits, "−", "-")
-    values[number] = pc.cast(digits, pa.float64())
+        values[number] = pc.cast(pc.replace_substring(digits, "−", "-"), pa.float64())
     missing = np.zeros(len(cells), bool)
     missing[~number] = pc.is_in(pc.utf8_lower(cells.filter(~number)), pa.array(MISSING))
 

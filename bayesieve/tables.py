@@ -20,6 +20,7 @@ from bayesieve.models.checks import InputError, listing, one_of
 from bayesieve.models.data import check_cells
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)?([.,]\d+)*([eE][-+]?\d+)?(?<=\d)")
+_DRESSING = re.compile(r"[\s'%()<>$€£−]")  # 12% is a faulty number, not a sample's name
 ID_NAME = re.compile(
     r"|unnamed: 0|id|id_ref|row\.?names?|(sample|patient|subject)([ _.]?(id|name))?", re.IGNORECASE
 )
@@ -209,7 +210,8 @@ def _label_position(
             raise InputError(f"{path} has no column {index!r}. It has {listing(names)}.")
         return names.index(index)
     if index is None and len(names) > 1:
-        words = [c for c in first if not _NUMBER.fullmatch(c) and c.lower() not in MISSING]
+        bare = (_DRESSING.sub("", cell) for cell in first)
+        words = [c for c in bare if not _NUMBER.fullmatch(c) and c.lower() not in MISSING]
         likely = ID_NAME.fullmatch(names[0]) or 2 * len(words) > len(first)
         index = not names[0] or bool(likely and all(first) and len(set(first)) == len(first))
     return 0 if index else None

@@ -141,6 +141,7 @@ def test_decimal_settles_an_ambiguous_number(read):
 
 def test_the_row_labels_are_found_or_named(read):
     assert read("A,B\n1,2\n3,4\n").shape == (2, 2)
+    assert read("A,B\n12%,2\n−3.5,4\n1 200,5\n").shape == (3, 2)
     assert read("arm,B\nx,2\nx,4\n").shape == (2, 2)
     assert read("code,B\n007,2\n07,4\n").index.tolist() == ["007", "07"]
     assert read("id,B\n1,2\n2,4\n").index.tolist() == ["1", "2"]
