@@ -1,0 +1,111 @@
+"""One self-contained HTML page about a result."""
+
+import base64
+import io
+import platform
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesieve import plots
+from bayesieve.inference.checkpoint import PathLike, atomically
+from bayesieve.inference.posterior import LEADING, Posterior
+from bayesieve.models.base import Regression
+from bayesieve.models.probit import ProbitMixed
+
+_LIBRARIES = ("bayesieve", "pymc", "arviz", "numba", "numpy", "scipy", "pandas")
+_MOST_ROWS = 200
+
+
+def write_report(
+    post: Posterior, path: PathLike, fdr: float = 0.1, comparison: pd.DataFrame | None = None
+) -> None:
+    """Write a result's selection, plots, diagnostics, settings and versions as one HTML file.
+
+    Parameters
+    ----------
+    post
+        The result of either engine.
+    path
+        The file. It needs no other file, no script and no network.
+    fdr
+        The false discovery rate at which the list of columns is cut.
+    comparison
+        A table from `bs.compare`, to show as a check of the sampler.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> bs.write_report(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])), "akt.html")
+    """
+    model, summary, selected = post.model, post.summary(), post.select(fdr)
+    sampled = type(post).__name__ == "SampledPosterior"
+    rows = min(len(summary), LEADING)
+    networked = any(hasattr(source, "graph") for source in model.knowledge)
+    wanted = {
+        "inclusion": (plots.inclusion, post, rows),
+        "best_models": (plots.best_models, post, rows + 2),
+        "sizes": (plots.sizes, post, 6) if len(model.sizes) > 1 else None,
+        "evidence": (plots.evidence, post, 10) if model.scores else None,
+        "network": (plots.network, post, 18) if networked else None,
+        "convergence": (plots.convergence, post, 10) if sampled else None,
+        "comparison": None if comparison is None else (plots.comparison, comparison, 12),
+    }
+    page = _template().render(
+        post=post,
+        response=model.y.name if isinstance(model, Regression) else None,
+        positive=model.labels[1] if isinstance(model, ProbitMixed) else None,
+        sampled=sampled,
+        fdr=fdr,
+        selected=selected,
+        leading=summary.head(min(max(LEADING, len(selected)), _MOST_ROWS)),
+        sets=post.credible_sets(),
+        comparison=comparison,
+        images={name: _image(*how) for name, how in wanted.items() if how},
+        settings=_settings(post),
+        versions={"Python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+    )
+    with atomically(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["number"] = lambda value, form: "–" if pd.isna(value) else f"{value:{form}}"
+    return environment.get_template("report.html.jinja")
+
+
+def _image(plot: Callable[..., Any], subject: object, rows: int) -> str:
+    """A plot as a data URL. Its text stays text, so the browser's fonts draw any script."""
+    figure, svg = Figure(plots.figure_size(rows), layout="constrained"), io.BytesIO()
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        plot(subject, ax=figure.subplots())
+        figure.savefig(svg, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _settings(post: Posterior) -> dict[str, object]:
+    """The model's description, its remaining plain arguments, and those of the run."""
+    described = {key: value for key, value in post.model._settings().items() if value}
+    run = {key: value for key, value in post.info.items() if not isinstance(value, bool)}
+    plain = {
+        key.replace("_", " "): f"{value:.4g}" if isinstance(value, float) else value
+        for key, value in (post.model.arguments() | run).items()
+        if isinstance(value, int | float | str)
+    }
+    if getattr(post.model, "factors", ()):
+        plain["variance prior"] = f"inverse-gamma{post.model.arguments()['variance_prior']}"
+    return {"model": type(post.model).__name__} | described | plain | described
