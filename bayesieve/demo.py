@@ -1,0 +1,54 @@
+"""`bayesieve demo`: Baragatti's analysis of the bundled tumours, and a check of the sampler."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import bayesieve as bs
+from bayesieve.commands import run_options
+from bayesieve.models.checks import whole_number
+from bayesieve.output import check_free, unused
+
+LARGEST_Z = 4.0
+"""A right sampler passes it on one of twelve genes in about one run of a thousand."""
+
+
+def demo(options: Namespace) -> int:
+    """Fit, print, check and write the report. The status is 1 if the check fails."""
+    default = options.output == Path("bayesieve-demo.html") and not options.overwrite
+    path = unused(options.output) if default else options.output
+    check_free([path], options.overwrite)
+    run = run_options(options)
+    X, y, study = bs.datasets.breast_er()
+    ranked = X[X.corrwith(y).abs().sort_values(ascending=False).index]
+    if options.genes is not None:
+        X = ranked.iloc[:, : whole_number("--genes", options.genes, 12)]
+    size = min(30, X.shape[1] // 4)
+    print(
+        f"Which {size} of {X.shape[1]:,} genes explain estrogen-receptor status in {len(X)} "
+        f"tumours from {study.nunique()} studies?\n"
+        "The first run on a machine compiles the sampler, which takes a while.",
+        flush=True,
+    )
+    model = bs.ProbitMixed(
+        X, y, groups=study, prior=bs.FixedSize(size), g=50, variance_prior=(2, 3)
+    )
+    post = bs.sample(model, **run)
+    print(f"\n{post.description}\n\n{'gene':<10} probability ± standard error")
+    for gene, row in post.summary().head(15).iterrows():
+        print(f"{gene:<10} {row['pip']:.3f} ± {row['mcse']:.3f}  {'#' * round(30 * row['pip'])}")
+
+    print("\nIs the sampler right? On 12 genes, all 220 subsets of 3 can be computed.", flush=True)
+    small = bs.ProbitMixed(ranked.iloc[:, :12], y, groups=study, prior=bs.FixedSize(3))
+    table = bs.compare(bs.sample(small, **run), bs.exact(small, **run))
+    largest = table["z"].abs().max(skipna=False)
+    agree = bool(largest <= LARGEST_Z)
+    print(f"\n{table.round(4).to_string()}\n")
+    print(
+        f"The sampler {'agrees' if agree else 'DISAGREES'} with exact enumeration: the largest "
+        f"difference is {largest:.1f} standard errors, and the limit is {LARGEST_Z:g}."
+    )
+    path = path if options.overwrite else unused(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    bs.write_report(post, path, comparison=table)
+    print(f"Wrote {path}.")
+    return 0 if agree else 1

@@ -1,0 +1,182 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesieve as bs
+from bayesieve.cli import main
+
+FIT = "fit data.csv --response y --exclude study er --quiet"
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    ids = pd.Index([f"{i:03}" for i in range(60)], name="sample")
+    table = pd.DataFrame(rng.normal(size=(60, 4)), ids, ["=1+1", "<script>", "c", "d"])
+    table["y"] = 2 * table["=1+1"] + rng.normal(size=60)
+    table["er"], table["study"] = np.where(table["y"] > 0, "pos", "neg"), list("ABC") * 20
+    table.to_csv("data.csv")
+    return table
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("bayesieve.report.write_report", lambda *_: None)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        returned, printed = main(command.split()), capsys.readouterr()
+        assert returned == status, printed.err
+        return printed
+
+    return run
+
+
+def read(path):
+    return pd.read_csv(path, index_col=0, converters={0: str})
+
+
+def test_fit_writes_what_python_gives_and_predict_uses_it(table, run):
+    run(f"{FIT} --g 30 --prior uniform --max-size 2 --interactions")
+    X, how = table.iloc[:, :4], {"g": 30, "prior": bs.Uniform(2), "interactions": True}
+    post = bs.exact(bs.Linear(X, table["y"], **how), progressbar=False)
+    summary = read("bayesieve-fit/summary.csv")
+    np.testing.assert_allclose(summary["pip"], post.summary()["pip"])
+    assert summary.index[0] == "'=1+1" and summary["selected"].iloc[0]
+    assert "--max-size 2" in Path("bayesieve-fit/report.html").read_text(encoding="utf-8")
+    table.iloc[:3, ::-1].rename(index={"000": "@cmd"}).to_parquet("new.parquet")
+    Path("data.csv").unlink()
+    run("predict bayesieve-fit/result.nc new.parquet -o out.csv")
+    assert list(read("out.csv").index) == ["'@cmd", "001", "002"]
+    np.testing.assert_allclose(read("out.csv"), post.predict_interval(X.iloc[:3]))
+
+
+def test_genes_in_rows_with_the_outcome_in_a_second_table(table, run, no_report):
+    table.iloc[:, :5].T.to_csv("genes.tsv.gz", sep="\t")
+    table.iloc[::-1, 4:].reindex([*table.index[::-1], "not measured"]).to_csv("clinic.csv", sep=";")
+    Path("sets.gmt").write_text("P\t\tc\td\nQ\t\t=1+1\tc\n")
+    Path("net.sif").write_text("c pp d =1+1\n")
+    run(
+        "fit genes.tsv.gz --samples columns --outcome clinic.csv --response y --covariates study "
+        "--pathways sets.gmt --network net.sif --strength -1 1 --quiet -o a/b"
+    )
+    post = bs.load("a/b/result.nc")
+    assert list(post.model.columns) == list(table.columns[:4])
+    np.testing.assert_array_equal(post.model.y, table["y"])
+    assert set(post.knowledge.index) == {"MRF", "PathwayCount", "PathwayDistance"}
+    assert "no column 'study'" in run("predict a/b/result.nc genes.tsv.gz --samples columns", 2).err
+    run("predict a/b/result.nc data.csv")
+    expected = post.predict(table, covariates=table["study"])
+    np.testing.assert_allclose(read("bayesieve-predictions.csv")["mean"], expected)
+
+
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+def test_predict_standardises_as_the_fit_did(table, run, no_report):
+    table.loc[table["study"] == "B", table.columns[:4]] *= 100
+    table.to_csv("data.csv")
+    run("fit data.csv --response y --exclude er --standardize-within study --quiet")
+    post = bs.load("bayesieve-fit/result.nc")
+    expected = post.predict(bs.standardize_within(table.iloc[:, :4], table["study"]))
+    command = "predict bayesieve-fit/result.nc new.csv -o out.csv --overwrite"
+    for new in (table.iloc[1:2], table.replace({"B": "new study"})):
+        new.to_csv("new.csv")
+        run(command)
+        np.testing.assert_allclose(read("out.csv")["mean"], expected[new.index])
+    table.iloc[:6].replace({"B": "new study"}).to_csv("new.csv")
+    assert "too few to standardise" in run(command, 2).err
+
+
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+def test_two_classes_are_sampled_under_the_probit_model(table, run):
+    table.replace({"pos": 2, "neg": 1}).to_csv("data.csv")
+    run(
+        "fit data.csv --response er --positive 2 --groups study --exclude y --prior fixed:1 "
+        "--draws 100 --tune 50 --seed 1 --cores 1 --quiet"
+    )
+    post = bs.load("bayesieve-fit/result.nc")
+    assert post.model.labels == (1, 2) and post.pip.idxmax() == "=1+1"
+    table.drop(columns="study").to_csv("new.csv")
+    for name, groups in (("data", table["study"]), ("new", None)):
+        run(f"predict bayesieve-fit/result.nc {name}.csv -o {name}.out")
+        np.testing.assert_allclose(read(f"{name}.out")["probability"], post.predict(table, groups))
+    assert (read("new.out")["label"] == 1 + (read("new.out")["probability"] > 0.5)).all()
+
+
+def test_numbered_samples_are_not_fitted_as_a_column(table, run, no_report):
+    table.set_axis(pd.RangeIndex(1, 61, name="mouse")).to_csv("data.csv")
+    assert "--id mouse" in run(FIT, 2).err
+    run(f"{FIT} --id mouse")
+    run("predict bayesieve-fit/result.nc data.csv")
+    assert read("bayesieve-predictions.csv").index.name == "mouse"
+    run(f"{FIT} --no-id --overwrite")
+    assert "mouse" in read("bayesieve-fit/summary.csv").index
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("", "required"),
+        ("fit data.csv", "--response"),
+        ("fit absent.csv --response y", "No such file"),
+        ("fit data.csv --response Y", "no column 'Y'"),
+        ("fit data.csv --response y", "--exclude"),
+        ("fit data.csv --response er --exclude y study", "--positive 'pos'"),
+        ("fit data.csv --response er --exclude y study --positive yes", "not among"),
+        ("fit data.csv --response er --exclude y study --interactions", "linear model"),
+        (f"{FIT} --covariates y", "no other role"),
+        (f"{FIT} --prior fixed:many", "--prior must be like"),
+        (f"{FIT} --prior fixed:9", "largest size that works is 4"),
+        (f"{FIT} --g big", "hyper-g"),
+        (f"{FIT} --fdr 5", "--fdr"),
+        (f"{FIT} --seed -1", "--seed"),
+        (f"{FIT} --strength 1", "needs --pathways"),
+        (f"{FIT} --engine exact --draws 5", "--engine sample"),
+        (f"{FIT} --outcome data.csv --outcome-id c", "lacks the samples"),
+        (f"{FIT} -o data.csv", "Not a directory"),
+        ("predict data.csv data.csv", "not a result"),
+        ("predict result.nc data.csv -o data.csv --overwrite", "is an input"),
+        ("demo -o data.csv", "--overwrite"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_writes_nothing(table, run, command, cause):
+    (line,) = run(command, 2).err.splitlines()
+    assert line.startswith("bayesieve: error: ") and cause in line
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_earlier_output_is_refused_before_the_fit_starts(table, run, no_report):
+    Path("bayesieve-fit").mkdir()
+    (earlier := Path("bayesieve-fit/summary.csv")).write_text("mine")
+    printed = run(FIT, 2)
+    assert "--overwrite" in printed.err and not printed.out and earlier.read_text() == "mine"
+    run(f"{FIT} --overwrite")
+    assert "pip" in earlier.read_text()
+
+
+def test_output_that_appears_during_the_fit_is_kept(table, run, no_report, monkeypatch):
+    exact = bs.exact
+
+    def slower_than_another_job(model, **how):
+        Path("bayesieve-fit").mkdir()
+        Path("bayesieve-fit/result.nc").write_text("theirs")
+        return exact(model, **how)
+
+    monkeypatch.setattr("bayesieve.inference.enumeration.exact.exact", slower_than_another_job)
+    run(FIT)
+    assert Path("bayesieve-fit/result.nc").read_text() == "theirs"
+    assert Path("bayesieve-fit-2/result.nc").exists()
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesieve", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--response" in done.stdout and "numpy" in loaded
+    assert not loaded & {"pymc", "numba", "matplotlib", "xarray"}

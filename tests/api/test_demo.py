@@ -1,0 +1,36 @@
+import functools
+from pathlib import Path
+
+import pytest
+
+import bayesieve as bs
+from bayesieve.cli import main
+
+COMMAND = ["demo", "--genes", "16", "--cores", "1", "--quiet"]
+
+
+@pytest.fixture(autouse=True)
+def short_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    short = functools.partial(bs.sample, draws=300, tune=200)
+    monkeypatch.setattr("bayesieve.inference.sampling.sample.sample", short)
+
+
+def test_the_demo_agrees_and_keeps_an_earlier_report(capsys):
+    Path("bayesieve-demo.html").write_text("earlier")
+    assert main(COMMAND) == 0
+    printed = capsys.readouterr().out
+    assert "TFF3" in printed and "The sampler agrees" in printed
+    assert Path("bayesieve-demo.html").read_text() == "earlier"
+    assert "against exact" in Path("bayesieve-demo-2.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_demo_fails_when_the_engines_fit_different_models(capsys, monkeypatch):
+    exact = bs.exact
+    monkeypatch.setattr(
+        "bayesieve.inference.enumeration.exact.exact",
+        lambda model, **how: exact(model.replace(g=2), **how),
+    )
+    assert main(COMMAND) == 1
+    assert "DISAGREES" in capsys.readouterr().out
