@@ -1,0 +1,100 @@
+"""`bs.exact`: the posterior over subsets by visiting every one."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesieve.inference.checkpoint import Checkpoint, PathLike
+from bayesieve.inference.enumeration.integrals import integrate
+from bayesieve.inference.enumeration.job import Job, checked_count, closed_form, run_shards
+from bayesieve.inference.enumeration.result import ExactPosterior
+from bayesieve.inference.enumeration.runs import Run, State
+from bayesieve.inference.enumeration.strength import empirical_bayes
+from bayesieve.inference.enumeration.tally import Tally, merged
+from bayesieve.inference.workers import core_count
+from bayesieve.models.base import Regression
+from bayesieve.models.checks import Floats, InputError, positive_number, whole_number
+
+TASK_BLOCKS = 64
+"""About how many blocks a worker takes at a time."""
+
+
+def exact(
+    model: Regression,
+    cores: int | None = 1,
+    progressbar: bool = True,
+    checkpoint: PathLike | None = None,
+    client: Any = None,
+    *,
+    precision: float = 2e-4,
+    random_seed: int = 0,
+) -> ExactPosterior:
+    """Enumerate every subset that the prior allows.
+
+    The result is the same, bit for bit, on any number of cores and after a restart.
+
+    Parameters
+    ----------
+    model
+        A `Linear` or `ProbitMixed` model. One with too many subsets is refused at once.
+    cores
+        How many processes to use; None for all cores.
+    progressbar
+        Whether a long run shows its progress.
+    checkpoint
+        A file that keeps the state of the run. Call again with it to resume.
+    client
+        A Dask client, whose workers take the place of `cores`.
+    precision
+        For the probit model, which has no closed form: the largest standard error to allow in
+        any inclusion probability and in the log evidence.
+    random_seed
+        For the probit model's integrals, and for the draws in `idata`.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> post = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"]))
+    >>> post.description
+    'Exact enumeration of 1,024 subsets.'
+    """
+    if not isinstance(model, Regression):
+        raise InputError(
+            f"model must be a bs.Linear or bs.ProbitMixed, not {type(model).__name__}."
+        )
+    settings = positive_number("precision", precision), whole_number("random_seed", random_seed, 0)
+    count = checked_count(model)
+    run = Run(
+        core_count(cores), client, progressbar, Checkpoint.of(checkpoint, model, "exact", *settings)
+    )
+    with run.resumed():
+        if closed_form(model):
+            arrays = _stream(run, Job.of(model, {}))
+        else:
+            arrays = integrate(run, model, *settings)
+            job = Job.of(model, arrays)
+            arrays |= _added({}, range(job.shards), run_shards(job, range(job.shards)))
+    tallies = [Tally.read(arrays, source) for source in range(len(model.scores) or 1)]
+    knowledge = empirical_bayes(tallies, model.scores)[1]
+    info = {"subsets": count, "knowledge": knowledge, "fitted": True, "random_seed": settings[1]}
+    return ExactPosterior(model, arrays, info, model.warnings)
+
+
+def _stream(run: Run, job: Job) -> State:
+    step, shards = -(-TASK_BLOCKS // job.stride), range(job.shards)
+    tasks = [
+        shards[start : start + step] for start in shards[int(run.state.get("done", 0)) :: step]
+    ]
+    run.fold("Enumerating", run_shards, job, tasks, _added)
+    return run.state
+
+
+def _added(state: State, shards: range, found: tuple[list[Tally], Floats]) -> State:
+    tallies, ledger = found
+    if state:
+        tallies = [merged([Tally.read(state, i), tally]) for i, tally in enumerate(tallies)]
+        ledger = np.vstack([state["ledger"], ledger])
+    arrays = {
+        name: part for i, tally in enumerate(tallies) for name, part in tally.arrays(i).items()
+    }
+    return arrays | {"ledger": ledger, "done": np.array(shards.stop)}

@@ -1,0 +1,203 @@
+"""The linear model with random effects: quadrature over their variances and over g.
+
+Given the variances A, let M = (I + Z̃AZ̃')⁻¹ and let the rows of Q be a subset's orthonormal
+basis. In the eigenvectors of QMQ' the coefficients are independent, and everything is closed.
+Without random effects there is one node, M = I, which is how the plain model's draws are made.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesieve.inference.draws import Draws
+from bayesieve.inference.enumeration.bases import Bases, bases
+from bayesieve.inference.enumeration.gprior import PERFECT
+from bayesieve.inference.enumeration.linear import g_prior
+from bayesieve.inference.enumeration.tally import log_sum_exp
+from bayesieve.models.checks import Floats, InputError, Ints
+from bayesieve.models.design import Rows, blocks
+from bayesieve.models.effects import Factor
+from bayesieve.models.linear import Linear
+
+MAX_NUMBERS = 2**24
+"""The most entries in all nodes' matrices together."""
+
+
+def random_design(rows: Rows) -> Floats:
+    """(n, Q): Z for all factors. A row of a new level is 0."""
+    return np.hstack([np.empty((len(rows.X), 0)), *(factor.dense() for factor in rows.factors)])
+
+
+def _refusal(reason: str) -> InputError:
+    return InputError(
+        f"bs.exact cannot integrate these random effects to a stated accuracy: {reason}. "
+        "Use bs.sample."
+    )
+
+
+def _variance_nodes(factor: Factor, Z: Floats, y: Floats, reach: float) -> tuple[Floats, Floats]:
+    """The trapezoid rule in the log variance, over all that any subset's posterior can reach."""
+    if factor.covariance_prior is not None and len(factor.terms) > 1:
+        raise _refusal(f"{factor.name!r} has an inverse-Wishart covariance")
+    shape, scale = factor.variance_prior or (0.0, 0.0)
+    if factor.covariance_prior is not None:
+        shape, scale = factor.covariance_prior[0] / 2, factor.covariance_prior[1].item() / 2
+    effects, _, rank, _ = np.linalg.lstsq(Z, y, rcond=1e-8)
+    firm = shape + rank / 2
+    low = np.log(scale / (firm + 20 + np.sqrt(40 * firm)))
+    high = (
+        np.log((scale + effects @ effects * reach / 2) / firm) + 20 / firm + np.sqrt(40 / firm) / 2
+    )
+    variances = np.exp(np.arange(low, min(high, low + 60), min(0.5, 0.85 / np.sqrt(firm + 1))))
+    step = np.log(variances[1] / variances[0])
+    return variances, np.log(step) + shape * np.log(scale / variances) - gammaln(
+        shape
+    ) - scale / variances
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """S subsets at K nodes of the variances and G of g, with y at length 1."""
+
+    basis: Bases
+    log_terms: Floats  # (S, K, G): each node's part of the evidence
+    squares: Floats  # (S, K, G): σ² is this over a χ² with m degrees of freedom
+    rotation: Floats  # (S, K, R, R): the eigenvectors, as columns
+    mean: Floats  # (S, K, G, R): of the rotated coefficients
+    variance: Floats  # (S, K, G, R): in units of σ²
+
+    def weights(self) -> Floats:
+        """(S, K, G): the posterior over nodes, given the subset."""
+        logs = self.log_terms
+        return np.exp(logs - log_sum_exp(logs.reshape(len(logs), -1))[:, None, None])
+
+
+class Quadrature:
+    """The nodes of a linear model, and what follows from them for any subsets."""
+
+    def __init__(self, model: Linear) -> None:
+        self.model, self.prior = model, g_prior(model)
+        self.scale = float(np.linalg.norm(model.residual))
+        self.response = y = model.residual / self.scale
+        if len(model.factors) > 2:
+            raise _refusal(f"there are {len(model.factors)} factors, and quadrature takes two")
+        sizes = [factor.size for factor in model.factors]
+        if sum(sizes) ** 2 * 16 ** len(sizes) > MAX_NUMBERS:
+            raise _refusal(f"there are {sum(sizes):,} of them")
+        fixed, Z = model.fixed_design(model.training), random_design(model.training)
+        solved = np.linalg.lstsq(fixed, np.column_stack([Z, model.response]))[0]
+        self.fixed_by_effect, self.fixed_estimate = solved[:, :-1], solved[:, -1]
+        rest = Z - fixed @ self.fixed_by_effect
+        self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
+
+        # No subset takes the noise variance below this share of what the effects alone leave.
+        left = y - Z @ np.linalg.lstsq(Z, y, rcond=1e-8)[0]
+        most = 1e6 if isinstance(model.g, str) else 1 + model.g
+        reach = model.freedom * most / max(left @ left, 1e-8)
+        parts = np.split(Z, np.cumsum(sizes), axis=1)
+        rules = [
+            _variance_nodes(f, z, y, reach) for f, z in zip(model.factors, parts, strict=False)
+        ]
+        self.variances = np.array(list(product(*(rule[0] for rule in rules))))
+        if len(self.variances) * sum(sizes) ** 2 > MAX_NUMBERS:
+            raise _refusal(f"there are {sum(sizes):,} of them")
+        log_weights = np.array(list(product(*(rule[1] for rule in rules)))).sum(axis=1)
+
+        # Given the rest, U has covariance σ² · root root', and M = I - Z̃ root root' Z̃'.
+        sd = np.sqrt(np.repeat(self.variances, np.array(sizes, int), axis=1))
+        values, vectors = np.linalg.eigh(sd[:, :, None] * (Z.T @ Z) * sd[:, None, :])
+        values = 1 + np.maximum(values, 0)
+        self.root = sd[:, :, None] * vectors / np.sqrt(values)[:, None, :]
+        self.log_weights = log_weights - np.log(values).sum(axis=1) / 2
+        self.on_y = y @ Z @ self.root
+
+    @property
+    def nodes(self) -> int:
+        """How many nodes each subset takes."""
+        return len(self.variances) * len(self.prior.nodes[0])
+
+    def conditionals(self, subsets: Ints, rows: Rows | None = None) -> Iterator[Conditional]:
+        """A few subsets at a time."""
+        g, log_weights = self.prior.nodes
+        for many in bases(self.model, subsets, rows):
+            terms = many.training.shape[1]
+            width = (terms + 1) * (self.nodes + len(self.variances) * (terms + self.Z.shape[1]))
+            for some in blocks(len(many.which), 4 * width):
+                basis = many.take(some)
+                on_effects = (basis.training @ self.Z)[:, None] @ self.root
+                values, rotation = np.linalg.eigh(on_effects @ on_effects.mT)
+                cross = (basis.training @ self.response)[:, None] - np.matvec(on_effects, self.on_y)
+                cross = np.vecmat(cross, rotation)[:, :, None]
+                growth = 1 + g[:, None] * np.maximum(1 - values, 0)[:, :, None]
+                variance = g[:, None] / growth
+                mean = variance * cross
+                total = 1 - (self.on_y**2).sum(axis=1)[:, None]
+                squares = np.maximum(total - np.vecdot(mean, cross), total / (1 + g) + PERFECT)
+                dropped = (terms - basis.rank)[:, None, None] * np.log1p(g)
+                volume = np.log(growth).sum(axis=-1) - dropped + self.prior.m * np.log(squares)
+                logs = self.log_weights[:, None] + log_weights - volume / 2
+                yield Conditional(basis, logs, squares, rotation, mean, variance)
+
+    def integrate(self, subsets: Ints) -> dict[str, Floats]:
+        """Each subset's log evidence, and the first two moments of its coefficients."""
+        logs, moments = np.empty(len(subsets)), np.zeros((len(subsets), 2, subsets.shape[1]))
+        for part in self.conditionals(subsets):
+            basis, weights = part.basis, part.weights()
+            total = log_sum_exp(part.log_terms.reshape(len(weights), -1))
+            logs[basis.which] = np.where(basis.independent, total, -np.inf)
+            mains = part.rotation.mT @ basis.mains[:, None]
+            mean = part.mean @ mains
+            noise = part.squares[..., None] / (self.prior.m - 2 if self.prior.m > 2 else np.nan)
+            square = mean**2 + noise * (part.variance @ mains**2)
+            for power, values in enumerate((mean * self.scale, square * self.scale**2)):
+                average = np.einsum("skg,skgj->sj", weights, values)
+                moments[basis.which, power, : mean.shape[-1]] = average
+        return {"log_evidence": logs, "moments": moments}
+
+    def predict(self, subsets: Ints, weights: Floats, rows: Rows) -> Floats:
+        """The mean response on new rows, over weighted subsets."""
+        term, pull = np.zeros(len(rows.X)), np.zeros(self.on_y.shape)
+        for part in self.conditionals(subsets, rows):
+            shares = part.weights() * weights[part.basis.which, None, None]
+            coefficients = np.matvec(part.rotation, np.vecmat(shares, part.mean))
+            term += np.vecmat(coefficients.sum(axis=1), part.basis.new).sum(axis=0)
+            pull += shares.sum(axis=(0, 2))[:, None] * (self.response @ self.Z)
+            pull -= (coefficients @ (part.basis.training @ self.Z)).sum(axis=0)
+        effects = self.scale * np.matvec(self.root, np.vecmat(pull, self.root)).sum(axis=0)
+        fixed = self.model.fixed_design(rows) @ (
+            self.fixed_estimate - self.fixed_by_effect @ effects
+        )
+        return np.asarray(self.scale * term + fixed + random_design(rows) @ effects)
+
+    def draws(self, subsets: Ints, rng: np.random.Generator) -> Draws:
+        """One independent draw of all parameters for each row of `subsets`."""
+        count, g = len(subsets), self.prior.nodes[0]
+        beta, pull = np.zeros(subsets.shape), np.empty((count, self.Z.shape[1]))
+        sigma, nodes = np.empty(count), np.empty((2, count), np.intp)
+        distinct, which = np.unique(subsets, axis=0, return_inverse=True)
+        for part in self.conditionals(distinct):
+            mine = np.flatnonzero(np.isin(which, part.basis.which))
+            own = part.basis.which.searchsorted(which[mine])
+            flat = part.weights().ravel().cumsum().searchsorted(own + rng.random(len(own)))
+            node = np.divmod(np.clip(flat - own * self.nodes, 0, self.nodes - 1), len(g))
+            at, nodes[:, mine] = (own, *node), node
+            sigma[mine] = np.sqrt(part.squares[at] / rng.chisquare(self.prior.m, len(own)))
+            noise = sigma[mine, None] * rng.standard_normal(part.mean[at].shape)
+            rotated = part.mean[at] + np.sqrt(part.variance[at]) * noise
+            coefficients = np.matvec(part.rotation[at[:2]], rotated)
+            beta[mine, : part.basis.mains.shape[2]] = np.vecmat(coefficients, part.basis.mains[own])
+            explained = np.vecmat(coefficients, (part.basis.training @ self.Z)[own])
+            pull[mine] = self.response @ self.Z - explained
+        effects = sigma[:, None] * rng.standard_normal(pull.shape)
+        for node in np.unique(nodes[0]):
+            there = nodes[0] == node
+            effects[there] = (effects[there] + pull[there] @ self.root[node]) @ self.root[node].T
+        beta, effects, sigma = beta * self.scale, effects * self.scale, sigma * self.scale
+        design = self.model.fixed_design(self.model.training)
+        root = np.linalg.inv(np.linalg.qr(design, mode="r"))
+        noise = sigma[:, None] * rng.standard_normal((count, len(root))) @ root.T
+        fixed = self.fixed_estimate - effects @ self.fixed_by_effect.T + noise
+        return Draws(subsets, beta, fixed, effects, self.variances[nodes[0]], sigma, g[nodes[1]])

@@ -1,0 +1,81 @@
+"""Empirical Bayes: the source of knowledge, and its strength, with the most evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
+from bayesieve.models.checks import Floats
+from bayesieve.models.knowledge import ScoreTable
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """The prior base(γ) · exp(strength · f(γ)), where f is the score at position `source`."""
+
+    source: int = 0
+    strength: float = 0.0
+
+
+def log_evidence(tally: Tally, strengths: Floats) -> Floats:
+    """log p(y | λ) at each strength: the tilted mass over the tilted prior's own total."""
+    if len(tally.values) == 1:  # nothing to tilt, and the base prior's total is 1
+        return np.repeat(tally.log_mass, len(strengths))
+    tilt = strengths[:, None] * tally.values
+    return log_sum_exp(tally.log_mass + tilt) - log_sum_exp(tally.log_prior + tilt)
+
+
+def derivatives(tally: Tally, strength: float) -> tuple[float, float]:
+    """Slope and curvature of the log evidence: the score's mean and variance, less the prior's."""
+    logs = np.array([tally.log_mass, tally.log_prior]) + strength * tally.values
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean = weights @ tally.values
+    variance = (weights * (tally.values - mean[:, None]) ** 2).sum(axis=1)
+    return float(mean[0] - mean[1]), float(variance[0] - variance[1])
+
+
+def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
+    """The maximum within the bounds. Where the score cannot matter, the strength nearest 0."""
+    if len(tally.values) == 1 or bounds[0] == bounds[1]:
+        return float(np.clip(0.0, *bounds))
+    grid = np.linspace(*bounds, 201)
+    curve = log_evidence(tally, grid)
+    # The curve may level off to within rounding, and is then followed to its end.
+    level = np.flatnonzero(curve >= curve.max() - 1e-12 * max(1.0, abs(curve.max())))
+    if len(level) == len(grid):
+        return float(np.clip(0.0, *bounds))
+    best = level[-1] if level[-1] == len(grid) - 1 else level[0]
+    if len(level) > 1 and best in (0, len(grid) - 1):
+        return float(grid[best])
+    low, strength, high = grid[np.clip([best - 1, best, best + 1], 0, len(grid) - 1)]
+    for _ in range(60):  # Newton's method, kept inside a shrinking bracket
+        slope, curvature = derivatives(tally, strength)
+        low, high = (strength, high) if slope > 0 else (low, strength)
+        step = -slope / curvature if curvature < 0 else np.inf
+        if min(abs(step), high - low) < 1e-11:
+            break
+        strength = strength + step if low < strength + step < high else (low + high) / 2
+    return float(strength)
+
+
+def empirical_bayes(
+    tallies: Sequence[Tally], scores: Sequence[ScoreTable]
+) -> tuple[Tilt, list[dict[str, object]]]:
+    """The best source at its best strength, and the rows of `Posterior.knowledge`."""
+    if not scores:
+        return Tilt(), []
+    tilts = [Tilt(i, best_strength(tallies[i], score.bounds)) for i, score in enumerate(scores)]
+    logs = [float(log_evidence(tallies[t.source], np.array([t.strength]))[0]) for t in tilts]
+    best = tilts[int(np.argmax(logs))]
+    return best, [
+        {
+            "source": score.name,
+            "strength": tilt.strength,
+            "log_evidence": log,
+            "chosen": tilt is best,
+            "matched": score.matched,
+        }
+        for score, tilt, log in zip(scores, tilts, logs, strict=True)
+    ]
