@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesieve import datasets
 from bayesieve.inference.posterior import Posterior
+from bayesieve.models.base import BEFORE_PYMC
 from bayesieve.models.checks import BayesieveWarning, InputError
 from bayesieve.models.data import standardize_within
 from bayesieve.models.effects import RandomEffect
@@ -13,10 +14,34 @@ from bayesieve.models.linear import Linear
 from bayesieve.models.priors import Bernoulli, BetaBinomial, FixedSize, Uniform
 from bayesieve.models.probit import ProbitMixed
 
+if TYPE_CHECKING:
+    from bayesieve import plots
+    from bayesieve.inference.enumeration.exact import exact
+    from bayesieve.inference.sampling.sample import sample
+    from bayesieve.inference.compare import compare
+    from bayesieve.inference.sampling.term import selection
+    from bayesieve.inference.sampling.term import from_pymc
+    from bayesieve.inference.sampling.step import SelectionStep
+    from bayesieve.models.distributions import Probit
+    from bayesieve.inference.refit import refit
+    from bayesieve.inference.classification import confusion
+    from bayesieve.inference.validation import cross_validate
+    from bayesieve.inference.storage import load
+    from bayesieve.tables import read_table
+    from bayesieve.readers import read_gmt
+    from bayesieve.readers import read_sif
+    from bayesieve.readers import read_edges
+    from bayesieve.readers import read_geo
+    from bayesieve.report import write_report
+    from bayesieve.inference.sampling.moves import PublishedMoves
+
+__all__ = ['BayesieveWarning', 'Bernoulli', 'BetaBinomial', 'FixedSize', 'InputError', 'Linear', 'MRF', 'PathwayCount', 'PathwayDistance', 'Posterior', 'Probit', 'ProbitMixed', 'PublishedMoves', 'RandomEffect', 'SelectionStep', 'Uniform', 'compare', 'confusion', 'cross_validate', 'datasets', 'exact', 'from_pymc', 'load', 'plots', 'read_edges', 'read_geo', 'read_gmt', 'read_sif', 'read_table', 'refit', 'sample', 'selection', 'standardize_within', 'write_report']
+
 # Loaded on first use, so that `import bayesieve` needs neither PyMC, numba nor matplotlib.
 _LAZY = {
     "exact": "inference.enumeration.exact",
     "sample": "inference.sampling.sample",
+    "PublishedMoves": "inference.sampling.moves",
     "compare": "inference.compare",
     "selection": "inference.sampling.term",
     "from_pymc": "inference.sampling.term",
@@ -41,3 +66,10 @@ def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(import_module(f"bayesieve.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'bayesieve' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+BEFORE_PYMC.append(lambda: __getattr__("SelectionStep"))

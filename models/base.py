@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type Knowledge = Score | Sequence[Score] | None
+
+BEFORE_PYMC: list[Callable[[], object]] = []
+"""Called by `to_pymc`, so that the step method can register without this layer importing it."""
 
 
 class Candidates:
@@ -279,6 +282,8 @@ class Regression(Candidates):
         """The model as a `pm.Model`, on which a bare `pm.sample()` finds the selection step."""
         from bayesieve.models.pymc_form import build
 
+        for prepare in BEFORE_PYMC:
+            prepare()
         return build(self)
 
     def _other_scales(self, factor: effects.Factor) -> list[str]:

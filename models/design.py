@@ -35,6 +35,11 @@ class Covariates:
     def learn(cls, frame: pd.DataFrame) -> "Covariates":
         """Take the categories from the training covariates."""
         text = [c for c in frame.columns if frame[c].infer_objects().dtype.kind not in "biuf"]
+        for column in text:
+            if not isinstance(frame[column].dtype, pd.CategoricalDtype):
+                numbers = pd.to_numeric(frame[column].astype(object), errors="coerce")
+                if numbers.nunique() > 10:  # a measurement with a stray word, not a category
+                    data.numeric("covariates", frame[[column]])
         return cls(frame.columns, {c: sorted(set(map(level_name, frame[c]))) for c in text})
 
     def code(self, frame: pd.DataFrame) -> pd.DataFrame:

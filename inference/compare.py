@@ -1,0 +1,36 @@
+"""`bs.compare`: one result against another, in units of their errors."""
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.inference.posterior import Posterior
+from bayesieve.models.checks import InputError
+
+
+def compare(mcmc: Posterior, exact: Posterior) -> pd.DataFrame:
+    """Sampled inclusion probabilities beside exact ones, with z-scores from both errors.
+
+    Returns the columns mcmc, exact, mcse and z. A right sampler has z like standard normal draws;
+    `bs.plots.comparison` draws the table.
+
+    A chain that met a rare event too seldom also underestimates its own error. So mcse is at
+    least what the exact probability implies at the chain's effective sample size.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> model = bs.Linear(cells.iloc[:40, 1:], cells.iloc[:40, 0])
+    >>> table = bs.compare(bs.sample(model, random_seed=1), bs.exact(model))
+    >>> bool(table["z"].abs().max() < 4)
+    True
+    """
+    if "ess" not in mcmc.arrays or "ess" in exact.arrays:
+        raise InputError("compare takes the result of bs.sample first, then that of bs.exact.")
+    if set(mcmc.pip.index) != set(exact.pip.index):
+        raise InputError("The two results are for different columns.")
+    truth, truth_error = exact.pip[mcmc.pip.index], exact.mcse[mcmc.pip.index]
+    ess = pd.Series(mcmc.arrays["ess"], truth.index)
+    typical = ess.median() if ess.notna().any() else len(mcmc.arrays["g"])
+    mcse = np.maximum(mcmc.mcse, np.sqrt(truth * (1 - truth) / ess.fillna(typical)))
+    z = (mcmc.pip - truth) / np.hypot(mcse, truth_error)
+    return pd.DataFrame({"mcmc": mcmc.pip, "exact": truth, "mcse": mcse, "z": z})

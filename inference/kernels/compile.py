@@ -1,0 +1,30 @@
+"""How kernels are compiled."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+
+# Sums may be reordered, so that they vectorise, but infinities keep their meaning.
+_FAST = {"reassoc", "contract", "nsz", "arcp"}
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
+def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
+    # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
+    function.__qualname__ += f"_{_VERSION}"
+    jit = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", **options)
+    return cast(F, jit(function))
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function. It releases the GIL, so chains run on threads and share X."""
+    return _compiled(function, _nrt=True)
+
+
+def hot[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that allocates nothing, and so needs no reference counting."""
+    return _compiled(function, _nrt=False)

@@ -1,0 +1,343 @@
+"""Moves on γ and the coefficients together, with L integrated out.
+
+Given L, a selected column looks far more needed than it is, so these moves use the likelihood
+itself. θ holds the companions' coefficients, then β; D holds their columns; P is θ's prior
+precision; and M = D'WD + P, with learned weights W, approximates its posterior precision.
+
+Each option for a slot is a line θ₀ + b·a, where a is 1 for the column and undoes its effect on
+the base as far as M can tell. The shear has Jacobian 1, and b gets a Newton proposal.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesieve.inference.kernels import linalg
+from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.conditionals import effect_precision, linear_predictor
+from bayesieve.inference.kernels.normal import log_likelihood
+from bayesieve.inference.kernels.slots import accepts, open_slot, screen
+from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
+from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.design import DEPENDENT
+
+
+class Point(NamedTuple):
+    """A value of θ with its linear predictor; or a direction in both."""
+
+    theta: Floats  # (k + K,)
+    eta: Floats  # (n,)
+    pull: Floats  # (k + K,): Pθ
+    slope: Floats  # (n,): of the log-likelihood
+    curve: Floats  # (n,)
+
+
+class Joint(NamedTuple):
+    """The chain's position, and the factors that go with it."""
+
+    rows: Ints  # (k + K,): of D in the table
+    precision: Floats  # (k, k): the companions' block of P
+    ridge: float  # 1 / gσ²: β's block of P is this times the Gram matrix
+    gram: Floats  # the factor of the Gram matrix
+    metric: Floats  # the factor of M
+    here: Point
+    base: Point
+    trial: Point
+    line: Point
+    columns: Floats  # (3, k + K), scratch
+    rough: Floats  # (n,), scratch in single precision
+
+
+@kernel
+def _point(size: int, n: int) -> Point:
+    return Point(np.zeros(size), np.zeros(n), np.zeros(size), np.zeros(n), np.zeros(n))
+
+
+@kernel
+def enter(target: Target, proposal: Proposal, state: State, gram: Floats, metric: Floats) -> Joint:
+    """Gather θ from the state, and factor the Gram matrix and M afresh."""
+    k, n, d, factors = len(target.companions), len(target.response), state.size[0], target.factors
+    room, noise, ridge = k + len(state.subset), state.noise[0], 1 / (state.g[0] * state.noise[0])
+    rows, precision, here = np.empty(room, np.int64), np.zeros((k, k)), _point(room, n)
+    for t in range(k + d):
+        rows[t] = len(target.rough) + t if t < k else state.subset[t - k]
+        here.theta[t] = state.nuisance[target.companions[t]] if t < k else state.beta[t - k]
+    linalg.copy(here.eta, linear_predictor(target, state))
+    start = factors.effects[0]
+    for t in range(start):
+        precision[t, t] = target.fixed_precision
+    for f in range(len(factors.codes)):
+        if factors.companion[f]:
+            block = effect_precision(factors, f, state)
+            for _ in range(factors.effects[f], factors.effects[f + 1], len(block)):
+                for t in range(len(block)):
+                    linalg.add(precision[start + t, start:][: len(block)], 1 / noise, block[t])
+                start += len(block)
+    linalg.gram(target.table, rows[k : k + d], gram)
+    weighted = np.empty(n)
+    for t in range(k + d):
+        _weigh(weighted, proposal.weights, noise, target.table[rows[t]])
+        linalg.cross(target.table, rows[t : k + d], weighted, metric[t, t:])
+        if t < k:
+            linalg.add(metric[t, t:k], 1.0, precision[t, t:])
+        else:
+            linalg.add(metric[t, t : k + d], ridge, gram[t - k, t - k :])
+    linalg.cholesky(gram, d)
+    linalg.cholesky(metric, k + d)
+    points = _point(room, n), _point(room, n), _point(room, n)
+    scratch = np.empty((3, room)), np.empty(n, np.float32)
+    return Joint(rows, precision, ridge, gram, metric, here, *points, *scratch)
+
+
+@hot
+def leave(target: Target, state: State, work: Joint) -> None:
+    """Put θ and γ back in the state."""
+    k = len(target.companions)
+    for t in range(k):
+        state.nuisance[target.companions[t]] = work.here.theta[t]
+    linalg.copy(state.subset[: state.size[0]], work.rows[k:])
+    linalg.copy(state.beta[: state.size[0]], work.here.theta[k:])
+
+
+@hot
+def _weigh(out: Floats, weights: Floats, noise: float, column: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = weights[i] * column[i] / noise
+
+
+@hot
+def _pull(work: Joint, point: Point, size: int) -> float:
+    """Fill in Pθ, and return θ'Pθ."""
+    k, theta, pull = len(work.precision), point.theta[:size], point.pull[:size]
+    for t in range(size):
+        pull[t] = linalg.dot(work.precision[t], theta) if t < k else 0.0
+    for t in range(k, size):
+        row = work.gram[t - k, t - k :]
+        linalg.add(pull[t:], work.ridge * linalg.dot(theta[t:], row), row)
+    return linalg.dot(theta, pull)
+
+
+@hot
+def likelihood_at(target: Target, state: State, point: Point) -> float:
+    """The log-likelihood at a point, whose slope and curve it fills in."""
+    return log_likelihood(
+        target.probit, target.response, state.noise[0], point.eta, point.slope, point.curve
+    )
+
+
+@hot
+def _move(out: Point, start: Point, b: float, line: Point, size: int) -> None:
+    """out = start + b · line."""
+    for t in range(size):
+        out.theta[t] = start.theta[t] + b * line.theta[t]
+    for i in range(len(out.eta)):
+        out.eta[i] = start.eta[i] + b * line.eta[i]
+
+
+@hot
+def _set_line(target: Target, work: Joint, last: int) -> None:
+    """The line of the column in the last place: a = (-M⁻¹ M[:, last], 1), and Da."""
+    line = work.line
+    for t in range(last):
+        line.theta[t] = -work.metric[t, last]
+    linalg.solve(work.metric, line.theta[:last])
+    line.theta[last] = 1.0
+    linalg.copy(line.eta, target.table[work.rows[last]])
+    linalg.combine(line.eta, 1.0, line.theta, target.table, work.rows[:last])
+
+
+@hot
+def _along(line: Point, point: Point) -> tuple[float, float]:
+    """The log-likelihood's slope and curvature along the line."""
+    slope = curve = 0.0
+    for i in range(len(line.eta)):
+        slope += line.eta[i] * point.slope[i]
+        curve += line.eta[i] ** 2 * point.curve[i]
+    return slope, curve
+
+
+@hot
+def _newton(target: Target, state: State, work: Joint, last: int) -> tuple[float, ...]:
+    """The proposal N(mean, 1/precision) for b, and the prior's log-density along the line.
+
+    That is a constant, less b·drift + b²·stiffness/2. It returns all four, in that order.
+    """
+    stiffness = _pull(work, work.line, last + 1)
+    drift = linalg.dot(work.base.theta[:last], work.line.pull)
+    mean, precision, point = 0.0, 1.0, work.base
+    for _ in range(5):
+        slope, curve = _along(work.line, point)
+        precision = curve + stiffness
+        step = (slope - drift - mean * stiffness) / precision
+        mean += step
+        if step**2 * precision < 12 or not target.probit:
+            break
+        point = work.trial
+        _move(point, work.base, mean, work.line, 0)
+        likelihood_at(target, state, point)
+    return mean, precision, drift, stiffness
+
+
+@hot
+def line_weight(work: Joint, last: int, b: float, newton: tuple[float, ...]) -> float:
+    """log of prior over proposal at b, relative to the prior of the base."""
+    mean, precision, drift, stiffness = newton
+    place = last - len(work.precision)
+    normaliser = 0.5 * math.log(work.gram[place, place] ** 2 * work.ridge / precision)
+    return normaliser - b * drift - 0.5 * b * b * stiffness + 0.5 * precision * (b - mean) ** 2
+
+
+@hot
+def put(target: Target, proposal: Proposal, state: State, work: Joint, last: int, j: int) -> bool:
+    """Put column j in the last place, unless it depends on those before it."""
+    k, column, weighted = len(work.precision), target.table[j], work.trial.eta
+    plain, full = work.columns[0, : last - k], work.columns[1, :last]
+    _weigh(weighted, proposal.weights, state.noise[0], column)
+    linalg.cross(target.table, work.rows[k:last], column, plain)
+    linalg.cross(target.table, work.rows[:last], weighted, full)
+    linalg.add(full[k:], work.ridge, plain)
+    length = linalg.dot(column, column)
+    leftover = linalg.complement(work.gram, plain, length)
+    if leftover <= DEPENDENT:
+        return False
+    corner = linalg.dot(column, weighted) + work.ridge * length
+    curvature = max(linalg.complement(work.metric, full, corner), work.ridge * leftover)
+    linalg.append(work.gram, plain, leftover)
+    linalg.append(work.metric, full, curvature)
+    work.rows[last] = j
+    return True
+
+
+@hot
+def vacate(target: Target, state: State, work: Joint, place: int) -> tuple[int, float]:
+    """Move the slot last, and set `work.base` without it: its length and its log-likelihood."""
+    k, size = len(work.precision), len(work.precision) + state.size[0]
+    last, b = size, 0.0
+    if k + place < size:
+        linalg.rotate_to_end(work.gram, size - k, place)
+        linalg.rotate_to_end(work.metric, size, k + place)
+        linalg.shift_to_end(work.rows[:size], k + place)
+        linalg.shift_to_end(work.here.theta[:size], k + place)
+        last, b = size - 1, work.here.theta[size - 1]
+        _set_line(target, work, last)
+    _move(work.base, work.here, -b, work.line, last)
+    work.base.theta[last] = 0.0
+    return last, likelihood_at(target, state, work.base)
+
+
+@hot
+def _gradient(target: Target, work: Joint, point: Point, out: Floats) -> float:
+    """out = R⁻ᵀ ∇ log posterior, with R'R = M. Returns θ'Pθ."""
+    squares = _pull(work, point, len(out))
+    linalg.cross(target.table, work.rows[: len(out)], point.slope, out)
+    linalg.add(out, -1.0, point.pull)
+    linalg.solve_transposed(work.metric, out)
+    return squares
+
+
+@hot
+def rough_residual(target: Target, proposal: Proposal, state: State, work: Joint, last: int) -> None:
+    """Fill `work.rough`: a column's product with it is σ times the slope along its line."""
+    step, change, base, noise = work.columns[0, :last], work.trial.eta, work.base, state.noise[0]
+    _gradient(target, work, base, step)
+    linalg.solve(work.metric, step)
+    for i in range(len(change)):
+        change[i] = 0.0
+    linalg.combine(change, 1.0, step, target.table, work.rows[:last])
+    for i in range(len(change)):
+        shrinkage = work.ridge * (base.eta[i] + change[i] - target.offset[i])
+        slope = base.slope[i] - proposal.weights[i] / noise * change[i] - shrinkage
+        work.rough[i] = math.sqrt(noise) * slope
+
+
+@hot
+def _swap_out(work: Joint, last: int, saved: Floats, restore: bool) -> None:
+    """Save, or restore, the factors' last columns."""
+    for row, factor, place in ((0, work.metric, last), (1, work.gram, last - len(work.precision))):
+        for t in range(place + 1):
+            if restore:
+                factor[t, place] = saved[row, t]
+            else:
+                saved[row, t] = factor[t, place]
+
+
+@hot
+def joint_moves(
+    rng: np.random.Generator,
+    target: Target,
+    proposal: Proposal,
+    state: State,
+    work: Joint,
+    saved: Floats,
+    moves: int,
+    tries: int,
+) -> int:
+    """Refill one slot at a time (see `slots`). Returns how many moves were accepted."""
+    prior, k, accepted = target.prior, len(work.precision), 0
+    subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
+    cost = 0.5 * math.log1p(proposal.weights.mean() * state.g[0])
+    for _ in range(moves):
+        place = open_slot(rng, prior, proposal, subset[: state.size[0]])
+        if place == NONE:
+            continue
+        current = subset[place] if place < state.size[0] else NONE
+        last, new_likelihood = vacate(target, state, work, place)
+        if tries > 1:
+            rough_residual(target, proposal, state, work, last)
+        option, rough = screen(
+            rng, prior, proposal, subset[: last - k], current, tries,
+            target.rough, work.rough, proposal.curvature, cost,
+        )  # fmt: skip
+        if option == current:
+            continue
+        log_ratio, b = -rough - likelihood, 0.0
+        if current != NONE:
+            newton = _newton(target, state, work, last)
+            log_ratio -= line_weight(work, last, work.here.theta[last], newton)
+            _swap_out(work, last, saved, False)
+        if option != NONE:
+            if not put(target, proposal, state, work, last, option):
+                continue
+            _set_line(target, work, last)
+            newton = _newton(target, state, work, last)
+            b = newton[0] + rng.standard_normal() / math.sqrt(newton[1])
+            _move(work.trial, work.base, b, work.line, 0)
+            new_likelihood = likelihood_at(target, state, work.trial)
+            log_ratio += line_weight(work, last, b, newton)
+        if accepts(rng, prior, subset, last - k, current, option, log_ratio + new_likelihood):
+            _move(work.here, work.base, b, work.line, last + 1)
+            state.size[0] = last - k + (option != NONE)
+            likelihood, accepted = new_likelihood, accepted + 1
+        elif current != NONE:
+            _swap_out(work, last, saved, True)
+            work.rows[last] = current
+    return accepted
+
+
+@hot
+def hamiltonian_step(
+    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Joint
+) -> float:
+    """A Hamiltonian step on θ with mass matrix M. Returns its acceptance probability."""
+    size, point = len(work.precision) + state.size[0], work.trial
+    momentum, force, velocity = work.columns[0, :size], work.columns[1, :size], work.columns[2, :size]
+    step = proposal.step_size * (0.7 + 0.6 * rng.random())
+    leaps = min(10, int(1.3 / proposal.step_size) + 1)
+    _move(point, work.here, 0.0, work.here, size)
+    for t in range(size):
+        momentum[t] = rng.standard_normal()
+    energy = -likelihood_at(target, state, point) + 0.5 * _gradient(target, work, point, force)
+    start = energy + 0.5 * linalg.dot(momentum, momentum)
+    for _ in range(leaps):
+        linalg.add(momentum, 0.5 * step, force)
+        linalg.copy(velocity, momentum)
+        linalg.solve(work.metric, velocity)
+        linalg.add(point.theta[:size], step, velocity)
+        linalg.combine(point.eta, step, velocity, target.table, work.rows[:size])
+        energy = -likelihood_at(target, state, point) + 0.5 * _gradient(target, work, point, force)
+        linalg.add(momentum, 0.5 * step, force)
+    error = energy + 0.5 * linalg.dot(momentum, momentum) - start
+    if error < rng.standard_exponential():
+        _move(work.here, point, 0.0, point, size)
+    return math.exp(-max(error, 0.0)) if error == error else 0.0

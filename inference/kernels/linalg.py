@@ -1,0 +1,142 @@
+"""Dense algebra on a few rows of a large table, and on Cholesky factors that change by a column.
+
+A factor is an upper triangle R with R'R = A, held in the leading `size` rows and columns.
+"""
+
+import math
+
+from bayesieve.inference.kernels.compile import hot
+from bayesieve.models.checks import Array, Floats, Ints
+
+
+@hot
+def dot(a: Floats, b: Floats) -> float:
+    """a · b over the length of `a`, in the precision of `a`."""
+    total = a.dtype.type(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return float(total)
+
+
+@hot
+def add(out: Floats, scale: float, vector: Floats) -> None:
+    """out += scale · vector."""
+    for i in range(len(out)):
+        out[i] += scale * vector[i]
+
+
+@hot
+def copy(out: Array, vector: Array) -> None:
+    """out = vector, over the length of `out`."""
+    for i in range(len(out)):
+        out[i] = vector[i]
+
+
+@hot
+def cross(table: Floats, rows: Ints, vector: Floats, out: Floats) -> None:
+    """out = table[rows] @ vector. Four rows at a time share the loads of `vector`."""
+    whole = len(rows) // 4 * 4
+    for t in range(0, whole, 4):
+        a, b, c, d = table[rows[t]], table[rows[t + 1]], table[rows[t + 2]], table[rows[t + 3]]
+        sa = sb = sc = sd = 0.0
+        for i in range(len(vector)):
+            sa += a[i] * vector[i]
+            sb += b[i] * vector[i]
+            sc += c[i] * vector[i]
+            sd += d[i] * vector[i]
+        out[t], out[t + 1], out[t + 2], out[t + 3] = sa, sb, sc, sd
+    for t in range(whole, len(rows)):
+        out[t] = dot(vector, table[rows[t]])
+
+
+@hot
+def combine(out: Floats, scale: float, weights: Floats, table: Floats, rows: Ints) -> None:
+    """out += scale · weights @ table[rows]."""
+    whole = len(rows) // 4 * 4
+    for t in range(0, whole, 4):
+        a, b, c, d = table[rows[t]], table[rows[t + 1]], table[rows[t + 2]], table[rows[t + 3]]
+        wa, wb, wc, wd = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
+        for i in range(len(out)):
+            out[i] += scale * (wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i])
+    for t in range(whole, len(rows)):
+        add(out, scale * weights[t], table[rows[t]])
+
+
+@hot
+def solve_transposed(factor: Floats, vector: Floats) -> None:
+    """vector = R⁻ᵀ vector, with R as large as `vector` is long."""
+    for t in range(len(vector)):
+        value = vector[t] = vector[t] / factor[t, t]
+        rest, row = vector[t + 1 :], factor[t, t + 1 :]
+        for i in range(len(rest)):
+            rest[i] -= value * row[i]
+
+
+@hot
+def solve(factor: Floats, vector: Floats) -> None:
+    """vector = R⁻¹ vector."""
+    for t in range(len(vector) - 1, -1, -1):
+        vector[t] = (vector[t] - dot(vector[t + 1 :], factor[t, t + 1 :])) / factor[t, t]
+
+
+@hot
+def complement(factor: Floats, column: Floats, corner: float) -> float:
+    """Start to border A by `column` and `corner`: the Schur complement. `column` is whitened."""
+    solve_transposed(factor, column)
+    return corner - dot(column, column)
+
+
+@hot
+def append(factor: Floats, whitened: Floats, schur: float) -> None:
+    """Finish what `complement` began."""
+    size = len(whitened)
+    for t in range(size):
+        factor[t, size] = whitened[t]
+    factor[size, size] = math.sqrt(schur)
+
+
+@hot
+def cholesky(matrix: Floats, size: int) -> None:
+    """Replace the upper triangle of a positive definite matrix by its factor."""
+    for t in range(size):
+        row = matrix[t, t:size]
+        # Rounding can take a pivot that passed the rank rule in another order down to nothing.
+        row[0] = max(row[0], 1e-300, 1e-15 * abs(row[0]))
+        root = math.sqrt(row[0])
+        for i in range(len(row)):
+            row[i] /= root
+        for i in range(1, len(row)):
+            add(matrix[t + i, t + i : size], -row[i], row[i:])
+
+
+@hot
+def shift_to_end(vector: Array, place: int) -> None:
+    """Move one entry to the end, keeping the order of the others."""
+    tail = vector[place:]
+    moved = tail[0]
+    for i in range(len(tail) - 1):
+        tail[i] = tail[i + 1]
+    tail[len(tail) - 1] = moved
+
+
+@hot
+def rotate_to_end(factor: Floats, size: int, place: int) -> None:
+    """Make the factor that of A with one row and column moved last, by Givens rotations."""
+    for t in range(size):
+        if t > place:
+            factor[t, place] = 0.0
+        shift_to_end(factor[t, :size], place)
+    for t in range(place, size - 1):
+        upper, lower = factor[t, t:size], factor[t + 1, t:size]
+        length = math.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cos, sin = upper[0] / length, lower[0] / length
+        for i in range(len(upper)):
+            upper[i], lower[i] = cos * upper[i] + sin * lower[i], cos * lower[i] - sin * upper[i]
+    factor[size - 1, size - 1] = abs(factor[size - 1, size - 1])
+
+
+@hot
+def gram(table: Floats, rows: Ints, out: Floats) -> None:
+    """The upper triangle of table[rows] @ table[rows].T."""
+    for t in range(len(rows)):
+        cross(table, rows[t:], table[rows[t]], out[t, t:])

@@ -1,0 +1,195 @@
+"""Empirical Bayes for the knowledge source and its strength, where enumeration is out of reach.
+
+    p(y | λ) / p(y | 0) = E[exp(λ f) | y, 0] / E[exp(λ f) | 0].
+
+The denominator is the prior's normalising constant. Each expectation comes from chains that walk
+a ladder of strengths away from 0, pooled by the weighted-histogram method.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, softmax
+
+from bayesieve.inference.kernels import scores as score_kernels
+from bayesieve.inference.kernels.slots import sample_prior
+from bayesieve.inference.kernels.types import Prior, Target
+from bayesieve.inference.sampling import tuning
+from bayesieve.inference.sampling.chain import Chain
+from bayesieve.inference.sampling.run import Job
+from bayesieve.inference.sampling.target import tilted
+from bayesieve.inference.workers import Map
+from bayesieve.models.checks import Array, Floats, InputError
+from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.priors import SubsetPrior
+
+_TUNE, _BURN, _DRAWS, _PRIOR_DRAWS = 200, 40, 400, 10_000
+
+type Rungs = list[tuple[float, Floats]]
+"""Strengths, each with the scores that were drawn at it."""
+
+
+def learn(
+    job: Job, spread: Map[Job], rng: np.random.Generator, show: Callable[[str, float], None]
+) -> tuple[list[dict[str, Any]], dict[str, Array]]:
+    """The rows of `Posterior.knowledge`, and each source's evidence curve."""
+    only = job.scores[0]
+    nothing_to_learn = len(job.scores) == 1 and only.bounds[0] == only.bounds[1]
+    ends = [
+        (source, end)
+        for source, score in enumerate(job.scores)
+        for end in dict.fromkeys((max(score.bounds[1], 0.0), min(score.bounds[0], 0.0)))
+        if end or not any(score.bounds)
+    ]
+    seeds = rng.spawn(len(ends))
+    tasks = [(*end, not nothing_to_learn, seed) for end, seed in zip(ends, seeds, strict=True)]
+    priors: list[Rungs] = [[] for _ in job.scores]
+    posteriors: list[Rungs] = [[] for _ in job.scores]
+    show("Weighing the knowledge", 0)
+    for done, (prior, posterior) in enumerate(spread(_walk, tasks)):
+        priors[ends[done][0]] += prior
+        posteriors[ends[done][0]] += posterior
+        show("Weighing the knowledge", (done + 1) / len(tasks))
+
+    rows: list[dict[str, Any]] = []
+    curves: dict[str, Array] = {}
+    for source, score in enumerate(job.scores):
+        reached = [strength for strength, _ in priors[source]] or [0.0]
+        low, high = max(score.bounds[0], min(reached)), min(score.bounds[1], max(reached))
+        if low > high:
+            raise InputError(
+                f"At strength {score.bounds[0]:g}, {score.name} pulls the prior to subsets far "
+                f"larger than the base prior expects. Use a strength of at most {high:g}, or give "
+                "the prior a max_size."
+            )
+        grid = np.unique(np.linspace(low, high, 201))
+        evidence = np.full(len(grid), np.nan)
+        if not nothing_to_learn:
+            known = _dense_bound(tilted(job.target, score, 0).prior, score, grid).max(axis=1)
+            normaliser = np.maximum(log_moments(priors[source], grid), known)
+            evidence = log_moments(posteriors[source], grid) - normaliser
+        best = int(np.argmax(evidence - 1e-9 * np.abs(grid)))  # a flat curve gives 0
+        curves[f"curve_{source}"] = np.array([grid, evidence])
+        rows.append(
+            {
+                "source": score.name,
+                "strength": float(grid[best]),
+                "log_evidence": float(evidence[best]),
+                "chosen": False,
+                "matched": score.matched,
+                "searched_to": high,
+                "cut_short": bool(grid[best] == high < score.bounds[1]),
+            }
+        )
+    max(rows, key=lambda row: row["log_evidence"])["chosen"] = True
+    return rows, curves
+
+
+def warnings(rows: list[dict[str, Any]]) -> list[str]:
+    """What to say when the best strength is the last before the prior runs away."""
+    return [
+        f"The evidence for {row['source']} still rose at strength {row['strength']:g}, beyond "
+        "which the prior runs away to huge subsets. Give the prior a max_size to search further."
+        for row in rows
+        if row["chosen"] and row["cut_short"]
+    ]
+
+
+def _ladder(end: float) -> list[float]:
+    """Strengths from 0 to `end`; close together at first, where a network prior can tip over."""
+    steps = [0, 0.1, 0.2, 0.35, 0.5, 0.75, *np.arange(1, 5, 0.5), *5 * 1.2 ** np.arange(60)]
+    return [float(np.copysign(step, end)) for step in steps if step < abs(end)] + [end]
+
+
+def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple[Rungs, Rungs]:
+    source, end, with_data, rng = task
+    score = job.scores[source]
+    prior = _walk_prior(rng, job.target, score, _ladder(end))
+    if not with_data:
+        return prior, []
+    chain, posterior = Chain.start(rng, job.target, job.g, _TUNE), []
+    chain.draw(job.target, job.moves, _TUNE)
+    for strength, _ in prior:
+        target = tilted(job.target, score, strength)
+        subsets = chain.draw(target, job.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
+        values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
+        posterior.append((strength, np.array(values)))
+    return prior, posterior
+
+
+def _room(prior: Prior) -> tuple[int, float]:
+    """The size that counts as running away, which a capped prior never reaches; the mean size."""
+    p, sizes = len(prior.by_column), np.arange(len(prior.by_size))
+    cap = SubsetPrior(prior.by_size, prior.by_column).sizes[-1]
+    typical_odds = logsumexp(prior.by_column) - np.log(p)
+    mass = softmax(prior.by_size + sizes * typical_odds - gammaln(sizes + 1) - gammaln(p - sizes + 1))
+    mean, tail = float(mass @ sizes), int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
+    return cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean) + 10)), mean
+
+
+def _walk_prior(
+    rng: np.random.Generator, target: Target, score: ScoreTable, ladder: list[float]
+) -> Rungs:
+    """Scores under the prior alone, up to the strength at which it runs away."""
+    base = SubsetPrior(target.prior.by_size, target.prior.by_column)
+    room, mean = _room(target.prior)
+    linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + 1e-9
+    share = softmax(base.by_column) + 0.5 * linked / linked.sum()
+    proposal = tuning.from_shares(target, share, np.ones(len(share)), vacancies=max(1.0, mean))
+    first = base.draw(rng, room - 1)
+    subset, size = np.resize(np.append(first, 0), room), len(first)
+    moves, unused = 10 if score.kind == "cover" else 40, np.zeros((1, 1), np.float32)
+    rungs: Rungs = []
+    for strength in ladder:
+        prior = tilted(target, score, strength).prior._replace(largest=base.sizes[-1])
+        values = np.empty(_PRIOR_DRAWS * 11 // 10)
+        size = sample_prior(rng, prior, proposal, subset, size, moves, values, unused)
+        if size == room:
+            break
+        rungs.append((strength, values[-_PRIOR_DRAWS:]))
+    strengths = np.array([strength for strength, _ in rungs])
+    huge = _dense_bound(prior, score, strengths)[:, room:].max(axis=1, initial=-np.inf)
+    return rungs[: int(np.sum(huge < log_moments(rungs, strengths)))]
+
+
+def _dense_bound(prior: Prior, score: ScoreTable, strengths: Floats) -> Floats:
+    """(strengths, sizes): log base · exp(λ f) of a dense subset of each size, under an MRF.
+
+    A chain can sit for ever among sparse subsets while a few dense ones hold the prior's mass.
+    These come from dropping the least connected column again and again, and bound the constant.
+    """
+    if score.kind != "edges" or strengths.max(initial=0) <= 0:
+        return np.full((len(strengths), 1), -np.inf)
+    columns, adjacency = np.flatnonzero(score.index), score.table[1:, 1:]
+    degree = adjacency.sum(axis=1, dtype=float)
+    lost = np.zeros((2, len(columns) + 1))
+    for size in range(len(columns), 0, -1):
+        weakest = int(np.argmin(degree))
+        lost[:, size] = 2 * degree[weakest], prior.by_column[columns[weakest]]
+        degree -= adjacency[weakest]
+        degree[weakest] = np.inf
+    edges, odds = lost.cumsum(axis=1)
+    return np.asarray(prior.by_size[: len(edges)] + odds + strengths[:, None] * edges)
+
+
+def log_moments(rungs: Rungs, grid: Floats) -> Floats:
+    """log E[exp(λ f)] at λ = 0's distribution of f, for each λ of `grid`."""
+    from scipy.optimize import minimize
+
+    strengths = np.array([strength for strength, _ in rungs])
+    values, counts = np.unique(np.concatenate([f for _, f in rungs]).round(3), return_counts=True)
+    share, tilts = counts / counts.sum(), np.outer(strengths, values)
+
+    def loss(constants: Floats) -> tuple[float, Floats]:
+        """The histogram method's convex loss, in each rung's log normalising constant."""
+        mixture = logsumexp(tilts - constants[:, None], axis=0)
+        slope = 1 / len(rungs) - np.exp(tilts - constants[:, None] - mixture) @ share
+        return float(share @ mixture + constants.mean()), slope
+
+    order = np.argsort(strengths)
+    means, start = np.array([f.mean() for _, f in rungs])[order], np.zeros(len(rungs))
+    start[order[1:]] = np.cumsum(np.diff(strengths[order]) * (means[1:] + means[:-1]) / 2)
+    constants = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8}).x
+    density = np.log(share) - logsumexp(tilts - constants[:, None], axis=0)
+    return np.asarray(logsumexp(density + np.outer(grid, values), axis=1) - logsumexp(density))

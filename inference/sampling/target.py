@@ -1,0 +1,92 @@
+"""A model, laid out as the arrays that the kernels read."""
+
+import numpy as np
+
+from bayesieve.inference.kernels import types
+from bayesieve.inference.kernels.types import Factors, Prior, Target
+from bayesieve.models.base import Candidates, Regression
+from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.design import blocks
+from bayesieve.models.effects import Factor
+from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.linear import Linear
+from bayesieve.models.probit import ProbitMixed
+
+_MOST_COMPANIONS = 24
+"""Factors move together with β while their effects number no more than this."""
+
+_KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES}
+_G_PRIORS = {"hyper-g": types.HYPER_G, "zellner-siow": types.ZELLNER_SIOW}
+
+
+def _plain(values: object, dtype: type = float) -> Array:
+    """A writable array in C order: any other kind would make numba compile everything again."""
+    return np.array(values, dtype, order="C")
+
+
+def tilted(target: Target, score: ScoreTable, strength: float) -> Target:
+    """The target under one knowledge score at one strength."""
+    tables = {"index": _plain(score.index, np.int64), "table": np.require(score.table, None, "CW")}
+    prior = target.prior._replace(kind=_KINDS[score.kind], strength=float(strength), **tables)
+    return target._replace(prior=prior)
+
+
+def _starts(first: int, lengths: list[int]) -> Ints:
+    return np.cumsum([first, *lengths], dtype=np.int64)
+
+
+def _wishart(factor: Factor) -> tuple[float, Floats]:
+    if factor.covariance_prior is not None:
+        return factor.covariance_prior
+    shape, scale = np.array(factor.variance_prior)
+    return 2 * shape, np.array([[2 * scale]])
+
+
+def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
+    priors, sizes = [_wishart(factor) for factor in factors], [factor.size for factor in factors]
+    companion, order = np.zeros(len(factors), bool), np.argsort(sizes, kind="stable")
+    companion[order] = np.cumsum(np.array(sizes)[order]) <= _MOST_COMPANIONS
+    return Factors(
+        codes=_plain([factor.codes for factor in factors], np.int64).reshape(-1, n),
+        design=_plain([term for factor in factors for term in factor.design.T]).reshape(-1, n),
+        terms=_starts(0, [len(factor.terms) for factor in factors]),
+        effects=_starts(fixed, sizes),
+        entries=_starts(0, [scale.size for _, scale in priors]),
+        freedom=_plain([freedom for freedom, _ in priors]),
+        scale=_plain([entry for _, scale in priors for entry in scale.flat]),
+        companion=companion,
+    )
+
+
+def to_target(model: Candidates) -> Target:
+    """The target under the base prior. Bare candidates get their response from the step method."""
+    (n, p), rows = model.X.shape, model.training
+    fixed, response = np.empty((n, 0)), np.zeros(n)
+    if isinstance(model, Regression):
+        fixed, response = model.fixed_design(rows), model.response
+    factors = _factors(rows.factors, fixed.shape[1], n)
+    small = np.flatnonzero(factors.companion)
+    companions = np.column_stack([fixed, *(rows.factors[f].dense() for f in small)])
+    places = [np.arange(factors.effects[f], factors.effects[f + 1]) for f in small]
+    table = np.empty((p + companions.shape[1], n))
+    table[p:] = companions.T
+    for block in blocks(p, n):
+        table[block] = model.design(block)
+    base, no_score = model.subset_prior, (np.zeros(0, np.int64), np.zeros((0, 0), np.uint8), 0.0)
+    sizes = model.sizes[0], model.sizes[-1]
+    products = model.projection.standardised(rows, slice(p if model.interactions else 0))
+    return Target(
+        table=table,
+        rough=table[:p].astype(np.float32),
+        companions=np.concatenate([np.arange(fixed.shape[1]), *places]),
+        response=_plain(2 * response - 1 if isinstance(model, ProbitMixed) else response),
+        offset=np.zeros(n),
+        probit=isinstance(model, ProbitMixed),
+        learns_noise=isinstance(model, Linear),
+        g_prior=_G_PRIORS.get(str(model.g), types.FIXED_G),
+        fixed_precision=model.intercept_sd**-2 if isinstance(model, ProbitMixed) else 0.0,
+        prior=Prior(_plain(base.by_size), _plain(base.by_column), *sizes, types.NO_SCORE, *no_score),
+        factors=factors,
+        standardised=_plain(products),
+        covariate_basis=_plain(model.projection.nuisance(rows).T[1:]),
+    )
