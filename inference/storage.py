@@ -31,6 +31,7 @@ from bayesieve.models.probit import ProbitMixed
 FORMAT = 1
 
 _GROUP = "bayesieve"
+_PACKED: dict[str, Any] = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
 _RESULTS = {
     "ExactPosterior": "bayesieve.inference.enumeration.result",
     "SampledPosterior": "bayesieve.inference.sampling.result",
@@ -63,10 +64,9 @@ def save(post: Posterior, path: PathLike) -> None:
             {key: ([f"{key}_{axis}" for axis in range(a.ndim)], a) for key, a in named.items()},
             attrs={"format": FORMAT, "version": version("bayesieve")},
         )
-        packed = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
-        encoding = {node.path: dict.fromkeys(node.data_vars, packed) for node in tree.subtree}
+        encoding = {node.path: dict.fromkeys(node.data_vars, _PACKED) for node in tree.subtree}
         if "log_likelihood" in tree:  # most of the file; `load` computes it afresh
-            encoding["/log_likelihood"] = {"y": packed | {"dtype": "float32"}}
+            encoding["/log_likelihood"] = {"y": _PACKED | {"dtype": "float32"}}
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
 
 
