@@ -54,7 +54,7 @@ def fit(options: Namespace) -> int:
     print(f"\n{post.description}\n{table[['pip', 'mcse']].head(10).round(4).to_string()}\n")
     print(f"Selected at a false discovery rate of {options.fdr:g}: {listing(selected) or 'none'}.")
     print(f"Wrote {summary}, {result} and {report}.")
-    return 0
+    return 130 if post.info.get("stopped") == "interrupt" else 0
 
 
 def predict(options: Namespace) -> int:
@@ -80,12 +80,12 @@ def predict(options: Namespace) -> int:
     if isinstance(model, bs.ProbitMixed):
         table = table.rename(columns={"mean": "probability"}).assign(label=post.classify(**new))
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(table.rename_axis(table.index.name or "sample"), options.output)
+    write_csv(table.rename_axis(str(table.index.name or "sample")), options.output)
     print(f"Wrote {len(table):,} predictions to {options.output}.")
     return 0
 
 
-def _read(options: Namespace, ids: object = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read(options: Namespace, ids: Any = None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table; and all that is known of its samples, the second table's columns included."""
     if "series_matrix" in options.table.name:
         table, extra = bs.read_geo(options.table)

@@ -123,7 +123,8 @@ def best_models(
     ticks = np.arange(0, len(models), len(models) // 31 + 1)
     ax.set_xticks(ticks, [f"{p:.2g}" for p in models["probability"].iloc[ticks]], rotation=90)
     ax.set_xlabel("models in order, each with its probability; dark: selected")
-    title = f"The best {len(models):,} hold {models['probability'].sum():.1%} of the posterior"
+    which = "The best" if models["probability"].max() > 1e-3 else "No model stands out: these"
+    title = f"{which} {len(models):,} hold {models['probability'].sum():.1%} of the posterior"
     ax.set_title(title, loc="left", fontsize="medium")
     return ax
 
@@ -158,11 +159,13 @@ def evidence(post: Posterior, ax: Axes | None = None) -> Axes:
     curves, found = post.evidence_curve().set_index("source"), post.knowledge
     ax, handles = _axes(ax), []
     for source, best in found.iterrows():
-        curve = curves.loc[[source]]
+        curve = curves[curves.index == source]
         handles += ax.plot(curve["strength"], curve["log_evidence"])
         marker, size = ("*", 14) if best["chosen"] else ("o", 5)
         colour = handles[-1].get_color()
         ax.plot(best["strength"], best["log_evidence"], marker, color=colour, markersize=size)
+    if curves.empty:
+        ax.set_title("The sampler finds no evidence for a fixed strength", loc="left")
     peaks = found["log_evidence"]
     if ax.get_ylim()[0] < (floor := peaks.min() - 10):  # a steep tail would flatten the peaks
         ax.set_ylim(floor, peaks.max() + 0.08 * (peaks.max() - floor))

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from bayesieve import plots
 from bayesieve.inference.checkpoint import PathLike, atomically
 from bayesieve.inference.posterior import LEADING, Posterior
+from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.base import Regression
 from bayesieve.models.probit import ProbitMixed
 
@@ -46,14 +47,15 @@ def write_report(
     >>> bs.write_report(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])), "akt.html")
     """
     model, summary, selected = post.model, post.summary(), post.select(fdr)
-    sampled = type(post).__name__ == "SampledPosterior"
+    sampled = isinstance(post, SampledPosterior)
     rows = min(len(summary), LEADING)
+    curved = bool(model.scores) and not post.evidence_curve().empty
     networked = any(hasattr(source, "graph") for source in model.knowledge)
     wanted = {
         "inclusion": (plots.inclusion, post, rows),
         "best_models": (plots.best_models, post, rows + 2),
         "sizes": (plots.sizes, post, 6) if len(model.sizes) > 1 else None,
-        "evidence": (plots.evidence, post, 10) if model.scores else None,
+        "evidence": (plots.evidence, post, 10) if curved else None,
         "network": (plots.network, post, 18) if networked else None,
         "convergence": (plots.convergence, post, 10) if sampled else None,
         "comparison": None if comparison is None else (plots.comparison, comparison, 12),
@@ -106,6 +108,10 @@ def _settings(post: Posterior) -> dict[str, object]:
         for key, value in (post.model.arguments() | run).items()
         if isinstance(value, int | float | str)
     }
-    if getattr(post.model, "factors", ()):
-        plain["variance prior"] = f"inverse-gamma{post.model.arguments()['variance_prior']}"
+    for factor in post.model.training.factors:
+        plain[f"variance of {factor.name}"] = (
+            f"inverse-gamma{factor.variance_prior}"
+            if (wishart := factor.covariance_prior) is None
+            else f"inverse-Wishart({wishart[0]}, {wishart[1].tolist()})"
+        )
     return {"model": type(post.model).__name__} | described | plain | described
