@@ -64,10 +64,10 @@ def _add_parameters(
     if isinstance(model.g, str):
         variables["g"] = (draws.g,)
     for factor, (effects, covariance) in zip(model.factors, draws.by_factor(model), strict=True):
-        name = factor.name.replace("/", "_")  # netCDF reads a slash as a path
+        name = factor.key
         level, term, other = f"{name}_level", f"{name}_term", f"{name}_other_term"
         coords[level] = list(factor.levels)
-        if factor.terms == ("intercept",):
+        if len(factor.shape) == 1:
             variables[f"U_{name}"] = (effects[:, :, 0], level)
         else:
             variables[f"U_{name}"] = (effects, level, term)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesieve.models import data, effects
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number, warn
-from bayesieve.models.design import Covariates, Projection, Rows, blocks, independent, unit_rows
+from bayesieve.models.design import Covariates, Projection, Rows, first_independent, independent, unit_rows
 from bayesieve.models.knowledge import Score
 from bayesieve.models.priors import BetaBinomial, FixedSize, Prior
 
@@ -87,6 +87,11 @@ class Candidates:
         """(columns, n): these columns of the training X̃, each of length 1, or 0 if constant."""
         return self.projection.design(self.training, columns)
 
+    def first_independent(self, size: int) -> Ints:
+        """The first `size` columns that are linearly independent, or as many as there are."""
+        size = min(size, len(self.X) - 1 - len(self.covariate_names))
+        return first_independent(self.design, np.arange(len(self.columns)), size)
+
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this model again."""
         return {
@@ -120,20 +125,16 @@ class Candidates:
         return coded[self.covariate_names].to_numpy()
 
     def _largest_size(self) -> int:
-        usable = np.flatnonzero(np.isfinite(self.projection.length))
-        largest = min(len(usable), len(self.X) - 1 - len(self.covariate_names))
         if isinstance(self.prior, FixedSize):
-            wanted, basis = min(self.prior.size, largest), np.empty((0, len(self.X)))
-            for block in blocks(len(usable), len(self.X)):
-                if len(basis) < wanted:
-                    _, basis = independent(np.vstack([basis, self.design(usable[block])]), wanted)
-            if len(basis) < self.prior.size:
+            works = len(self.first_independent(self.prior.size))
+            if works < self.prior.size:
                 raise InputError(
                     f"No subset of {self.prior.size} of these {self.X.shape[1]:,} columns is "
                     f"linearly independent on {len(self.X):,} rows. The largest size that works "
-                    f"is {len(basis)}."
+                    f"is {works}."
                 )
-        return largest
+        usable = int(np.isfinite(self.projection.length).sum())
+        return min(usable, len(self.X) - 1 - len(self.covariate_names))
 
     def _take_knowledge(self, knowledge: Knowledge) -> None:
         sources = knowledge if isinstance(knowledge, Sequence) else [knowledge] * bool(knowledge)

@@ -1,5 +1,6 @@
 """From a user's columns to the design: covariates, projection, products and the rank rule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,6 +77,17 @@ def independent(vectors: Floats, most: int | None = None) -> tuple[list[int], Fl
             basis[len(kept)] = rest / np.sqrt(rest @ rest)
             kept.append(row)
     return kept, basis[: len(kept)]
+
+
+def first_independent(design: Callable[[Ints], Floats], columns: Ints, size: int) -> Ints:
+    """The first `size` of `columns` that are independent, reading no more of them than needed."""
+    kept = columns[:0]
+    for start in range(0, len(columns), 4 * size + 1):
+        if len(kept) == size:
+            break
+        kept = np.append(kept, columns[start : start + 4 * size + 1])
+        kept = kept[independent(design(kept), size)[0]]
+    return kept
 
 
 def unit_rows(vectors: Floats) -> Floats:

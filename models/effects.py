@@ -96,6 +96,17 @@ class Factor:
         """The number of effects."""
         return len(self.levels) * len(self.terms)
 
+    @property
+    def key(self) -> str:
+        """The name as part of a variable's name, where PyMC and netCDF give / and :: a meaning."""
+        return self.name.replace("/", "_").replace(":", "_")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of U: levels by terms, or levels alone for a plain random intercept."""
+        plain = self.terms == ("intercept",) and self.covariance_prior is None
+        return (len(self.levels),) if plain else (len(self.levels), len(self.terms))
+
     def dense(self) -> Floats:
         """The slides' Z: (n, levels × terms), level by level."""
         member = self.codes[:, None] == np.arange(len(self.levels))

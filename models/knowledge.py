@@ -43,6 +43,19 @@ class ScoreTable:
         """How many columns the source names."""
         return int(np.count_nonzero(self.index))
 
+    def of(self, subset: Ints) -> float:
+        """f(γ) as it is defined, for the PyMC model. The engines have faster ways."""
+        rows = self.index[subset][self.index[subset] > 0]
+        if self.kind == "cover" and len(rows):
+            from scipy.optimize import LinearConstraint, milp
+
+            each, covered = np.ones(self.table.shape[1]), LinearConstraint(self.table[rows], 1)
+            return float(np.round(milp(each, integrality=1, constraints=covered).fun or 0) - 1)
+        pairs = self.table[np.ix_(rows, rows)]
+        if not pairs.any():
+            return 0.0
+        return float(pairs.sum() if self.kind == "edges" else pairs[pairs > 0].mean() - 1)
+
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Score(ABC):

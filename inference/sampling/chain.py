@@ -13,7 +13,7 @@ from bayesieve.inference.kernels.types import Proposal, Schedule, State, Target,
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.models.checks import Array, Ints
-from bayesieve.models.design import blocks, independent
+from bayesieve.models.design import blocks, first_independent
 from bayesieve.models.priors import SubsetPrior
 
 
@@ -51,9 +51,13 @@ class Chain:
         tallies = tuning.Tallies.empty(p, n)
         return cls(rng, state, tuning.untuned(target), tallies, tune, size=len(first))
 
-    def schedule(self, target: Target, moves: Moves) -> Schedule:
-        """The moves of one draw."""
-        return schedule(moves, target, self.size)
+    def place(self, draw: Draws) -> None:
+        """Move to the position of one draw."""
+        state, size = self.state, int((draw.subset >= 0).sum())
+        state.subset[:size], state.beta[:size] = draw.subset[0, :size], draw.beta[0, :size]
+        state.nuisance[:] = np.append(draw.fixed, draw.effects)
+        state.size[:], state.covariance[:] = size, draw.covariance[0]
+        state.noise[:], state.g[:] = draw.sigma**2, draw.g
 
     def draw(self, target: Target, moves: Moves, count: int, thin: int = 1) -> Draws:
         """The next draws.
@@ -68,7 +72,7 @@ class Chain:
             length = blocks(count, len(self.state.subset))[0].stop
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
-            plan = self.schedule(target, moves)
+            plan = schedule(moves, target, self.size)
             trace = self._advance(target, plan._replace(sweeps=plan.sweeps * thin), length)
             parts.append(_sorted(trace))
             count -= length
@@ -123,13 +127,8 @@ def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
     # Near a saturated fit the evidence is flat, and a chain would be slow to find its way down.
     largest = max(prior.smallest, min(prior.largest, 3 if len(target.standardised) else n // 4))
     subset = SubsetPrior(prior.by_size, prior.by_column).draw(rng, largest)
-    subset = subset[independent(target.table[subset])[0]]
-    others = rng.permutation(p) if len(subset) < prior.smallest else subset
-    for block in blocks(len(others), n):
-        if len(subset) < prior.smallest:
-            subset = np.append(subset, others[block])
-            subset = subset[independent(target.table[subset], prior.smallest)[0]]
-    return subset
+    spare = rng.permutation(p if prior.smallest else 0)
+    return first_independent(target.table.__getitem__, np.append(subset, spare), len(subset))
 
 
 def _sorted(trace: Trace) -> Draws:

@@ -1,0 +1,179 @@
+"""The PyMC step method. Importing this module lets a bare `pm.sample()` find it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.util import get_value_vars_from_user_vars
+
+from bayesieve.inference.kernels.types import Target
+from bayesieve.inference.sampling.chain import Chain
+from bayesieve.inference.sampling.graph import likelihood_of
+from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.target import tilted, to_target
+from bayesieve.inference.sampling.values import to_draws, to_values
+from bayesieve.models.base import Regression
+from bayesieve.models.checks import Array, InputError, listing
+from bayesieve.models.distributions import Term
+
+type Point = dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One selection term, with the variables that go with it."""
+
+    term: Term
+    target: Target
+    names: dict[str, str]  # from a variable's name to its value's, which differs on a log scale
+    surroundings: Any  # in a user's model: point -> offset, σ and g in units of σ²
+    default_subset: Array
+
+
+@dataclass(kw_only=True)
+class SelectionState(StepMethodState):  # type: ignore[misc]
+    """All that changes as a chain runs."""
+
+    chains: list[Chain]
+    last: Point
+    tune: bool
+
+
+class SelectionStep(BlockedStep):  # type: ignore[misc]
+    """The collapsed step for γ and β, with compiled kernels.
+
+    In `model.to_pymc()` it takes every variable, and gives the draws of `bs.sample`. In your own
+    model it takes each `selection` term, and leaves the rest to NUTS.
+
+    Parameters
+    ----------
+    vars
+        The variables to sample; by default all that this step can.
+    moves
+        As for `bs.sample`.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> model = bs.ProbitMixed(X.iloc[:, :20], y, groups=study, prior=bs.FixedSize(3))
+    >>> with model.to_pymc():
+    ...     step = bs.SelectionStep(moves=bs.PublishedMoves(r=2, repeats=20))
+    ...     idata = pm.sample(100, step=step, var_names=["subset"], cores=1, quiet=True)
+    >>> idata.posterior["subset"].shape
+    (2, 100, 3)
+    """
+
+    name = "selection"
+    default_tune_steps = 500
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"selected": (np.int64, [])}
+    _state_class = SelectionState
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        moves: Moves = "default",
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: object = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        mine = [rv for rv in model.free_RVs if hasattr(rv.tag, "term")]
+        given = get_value_vars_from_user_vars(mine if vars is None else vars, model)
+        chosen = [model.values_to_rvs[value] for value in given]
+        terms = dict.fromkeys(rv.tag.term for rv in chosen if rv in mine)
+        if not terms or set(chosen) != {rv for rv in mine if rv.tag.term in terms}:
+            raise InputError(
+                "SelectionStep samples all of a selection term's variables together, and no "
+                f"others. In this model they are: {listing(rv.name for rv in mine) or 'none'}."
+            )
+        self.vars, self.moves, self.tune = given, moves, True
+        self.parts = [_part(term, model, compile_kwargs or {}) for term in terms]
+        for part in self.parts:  # compile, and refuse bad moves, before any worker starts
+            schedule(moves, part.target, 0)
+            Chain.start(np.random.default_rng(0), part.target, 1.0, 1).draw(part.target, moves, 1)
+        self.setup_chain(np.random.default_rng(rng), 0, 0)
+
+    @staticmethod
+    def competence(var: Any, has_grad: bool) -> Competence:
+        """Ideal for the variables of a selection term."""
+        return Competence.IDEAL if hasattr(var.tag, "term") else Competence.INCOMPATIBLE
+
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        """Start afresh, from a subset drawn from the prior: PyMC does not disperse the starts."""
+        super().setup_chain(rng, tune, draws)
+        pairs = zip(self.parts, rng.spawn(len(self.parts)), strict=True)
+        self.chains = [Chain.start(own, p.target, p.term.model.g, tune) for p, own in pairs]
+        self.last: Point = {}
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, int]]]:
+        """One draw of each term in turn."""
+        point = dict(point)
+        for part, chain in zip(self.parts, self.chains, strict=True):
+            if self._was_set(part, point):
+                _load(part, chain, point)
+            target = part.target
+            if part.surroundings is not None:
+                offset, sigma, g = part.surroundings(point)
+                target = target._replace(offset=np.array(offset, float))
+                chain.state.noise[0], chain.state.g[0] = sigma**2, g
+            values = to_values(part.term, chain.draw(target, self.moves, 1))
+            values["L"] = chain.state.latent[None].copy()
+            for name, value_name in part.names.items():
+                value = values[name][0]
+                self.last[value_name] = np.asarray(value if name == value_name else np.log(value))
+            point |= {name: self.last[name].copy() for name in part.names.values()}
+        return point, [{"selected": sum(int(chain.state.size[0]) for chain in self.chains)}]
+
+    def _was_set(self, part: _Part, point: Point) -> bool:
+        """Whether the point holds values that came neither from this step nor by default."""
+        subset = part.term.subset.name
+        if subset not in self.last:
+            return not np.array_equal(point[subset], part.default_subset)
+        return not all(np.array_equal(point[name], self.last[name]) for name in part.names.values())
+
+
+def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
+    target, surroundings = to_target(term.model), None
+    for score in term.model.scores:
+        target = tilted(target, score, score.bounds[0])
+    if isinstance(term.model, Regression):
+        if term.subset.tag.whole != {*model.basic_RVs, *model.potentials}:
+            raise InputError(
+                "This model was changed after to_pymc(), and its step would ignore the change. "
+                "To add to the model, write it with bs.selection."
+            )
+    else:
+        found = likelihood_of(term, model)
+        response = 2 * found.response - 1 if found.probit else found.response
+        target = target._replace(response=response, probit=found.probit)
+        scale = pt.constant(1.0) if term.scale is None else term.scale
+        outputs = [found.offset, found.sigma, term.g * (scale / found.sigma) ** 2]
+        surroundings = model.compile_fn(
+            model.replace_rvs_by_values(outputs),
+            inputs=model.value_vars,
+            on_unused_input="ignore",
+            **compile_kwargs,
+        )
+    own = [rv for rv in model.free_RVs if getattr(rv.tag, "term", None) is term]
+    names = {rv.name: model.rvs_to_values[rv].name for rv in own}
+    return _Part(term, target, names, surroundings, term.subset.owner.inputs[-1].data)
+
+
+def _load(part: _Part, chain: Chain, point: Point) -> None:
+    values = {
+        name: np.asarray(point[name] if name == value_name else np.exp(point[value_name]))[None]
+        for name, value_name in part.names.items()
+    }
+    chain.place(to_draws(part.term, values))
+
+
+# First, because NUTS also claims to be ideal for β, and the first of equals wins.
+STEP_METHODS.insert(0, SelectionStep)

@@ -1,0 +1,54 @@
+"""Between `Draws` and the values of a PyMC model's variables, for a batch of draws."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesieve.inference.draws import Draws
+from bayesieve.models.base import Regression
+from bayesieve.models.checks import Array
+from bayesieve.models.distributions import Term
+from bayesieve.models.effects import Factor
+
+
+def _spread_name(factor: Factor) -> str:
+    return f"{'variance' if factor.covariance_prior is None else 'covariance'}_{factor.key}"
+
+
+def to_values(term: Term, draws: Draws) -> dict[str, Array]:
+    """Values by variable name. It may hold names that the model does not have."""
+    model, shape = term.model, (len(draws.g), max(1, term.model.sizes[-1]))
+    subset, beta, used = np.full(shape, -1), np.zeros(shape), draws.subset.shape[1]
+    subset[:, :used] = draws.subset
+    beta[:, :used] = draws.beta / model.projection.length[draws.subset]
+    values: dict[str, Array] = {term.subset.name: subset, term.beta.name: beta}
+    if isinstance(model, Regression):
+        values |= {"delta": draws.fixed[:, int(model.intercept) :], "sigma": draws.sigma}
+        values |= {"intercept": draws.fixed[:, :1].sum(axis=1), "g": draws.g}
+        for factor, (effects, spread) in zip(model.factors, draws.by_factor(model), strict=True):
+            values[f"U_{factor.key}"] = effects.reshape(-1, *factor.shape)
+            values[_spread_name(factor)] = spread
+    return values
+
+
+def to_draws(term: Term, values: Mapping[str, Array]) -> Draws:
+    """The inverse of `to_values`."""
+    model, subset = term.model, values[term.subset.name]
+    subset = subset[:, : max(1, (subset >= 0).sum(axis=1).max())]
+    length = np.where(subset >= 0, model.projection.length[subset], 0)
+    count, own = len(subset), values if isinstance(model, Regression) else {}
+
+    def side_by_side(*names: str) -> Array:
+        parts = [own[name].reshape(count, -1) for name in names if name in own]
+        return np.hstack([np.empty((count, 0)), *parts])
+
+    factors = model.training.factors
+    return Draws(
+        subset=subset,
+        beta=values[term.beta.name][:, : subset.shape[1]] * length,
+        fixed=side_by_side("intercept", "delta"),
+        effects=side_by_side(*(f"U_{factor.key}" for factor in factors)),
+        covariance=side_by_side(*map(_spread_name, factors)),
+        sigma=own.get("sigma", np.ones(count)),
+        g=own["g"] if isinstance(model.g, str) else np.full(count, model.g),
+    )
