@@ -1,0 +1,164 @@
+"""The two models as scikit-learn estimators. They need the `sklearn` extra."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesieve.inference import engines
+from bayesieve.models.base import Knowledge, Regression
+from bayesieve.models.checks import Array, Floats, InputError, listing
+from bayesieve.models.linear import Linear
+from bayesieve.models.priors import Prior
+from bayesieve.models.probit import ProbitMixed
+
+
+class _Selection(BaseEstimator):  # type: ignore[misc]
+    """What the estimators share. As everywhere in scikit-learn, rows are matched by position."""
+
+    def __init__(
+        self,
+        *,
+        prior: Prior | None = None,
+        g: Any = None,
+        knowledge: Knowledge = None,
+        engine: engines.Engine = "auto",
+        sampling: dict[str, Any] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.g = g
+        self.knowledge = knowledge
+        self.engine = engine
+        self.sampling = sampling
+        self.random_state = random_state
+
+    def _arguments(self, X: Array, groups: Any) -> dict[str, Any]:
+        return {
+            "X": pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None)),
+            "groups": _by_position(groups),
+            "prior": self.prior,
+            "g": self.g,
+            "knowledge": self.knowledge,
+        }
+
+    def _fit(self, model: Regression) -> Self:
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self.posterior_ = engines.fit(model, self.engine, seed, **(self.sampling or {}))
+        self.pip_ = self.posterior_.pip.to_numpy(copy=True)
+        return self
+
+    def _mean(self, X: Any, groups: Any) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False)
+        return self.posterior_.predict(X, _by_position(groups)).to_numpy(copy=True)
+
+
+def _by_position(groups: Any) -> Array | None:
+    return None if groups is None else np.asarray(groups)
+
+
+class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
+    """`bs.Linear`, predicting by model averaging.
+
+    Parameters
+    ----------
+    prior, g, knowledge, interactions
+        As for `bs.Linear`.
+    engine
+        "exact", "sample", or "auto": exact if the model is quick to enumerate.
+    sampling
+        Keyword arguments of `bs.sample`, for when it is used.
+    random_state
+        Seeds the sampler.
+
+    Attributes
+    ----------
+    posterior_ : Posterior
+    pip_ : ndarray
+        The inclusion probabilities.
+
+    Examples
+    --------
+    >>> from bayesieve.sklearn import SelectionRegressor
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> fitted = SelectionRegressor().fit(cells.drop(columns="AKT"), cells["AKT"])
+    >>> fitted.posterior_.pip.idxmax()
+    'ERK'
+    """
+
+    def __init__(
+        self,
+        *,
+        prior: Prior | None = None,
+        g: float | str | None = None,
+        knowledge: Knowledge = None,
+        interactions: bool = False,
+        engine: engines.Engine = "auto",
+        sampling: dict[str, Any] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            g=g,
+            knowledge=knowledge,
+            engine=engine,
+            sampling=sampling,
+            random_state=random_state,
+        )
+        self.interactions = interactions
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the model, with a random intercept for each level of `groups`."""
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3)
+        return self._fit(Linear(y=y, interactions=self.interactions, **self._arguments(X, groups)))
+
+    def predict(self, X: Any, groups: Any = None) -> Floats:
+        """The mean response."""
+        return self._mean(X, groups)
+
+
+class SelectionClassifier(ClassifierMixin, _Selection):  # type: ignore[misc]
+    """`bs.ProbitMixed` for two classes, predicting by model averaging.
+
+    Its parameters and attributes are those of `SelectionRegressor`, without `interactions`.
+    The engine "auto" is the sampler.
+
+    Examples
+    --------
+    >>> from bayesieve.sklearn import SelectionClassifier
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> fitted = SelectionClassifier(engine="exact").fit(X[["GATA3", "ACTB"]], y, groups=study)
+    >>> fitted.predict_proba(X[["GATA3", "ACTB"]]).shape
+    (393, 2)
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the model, with a random intercept for each level of `groups`."""
+        X, y = validate_data(self, X, y, ensure_min_samples=3)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) > 2:
+            raise InputError(
+                f"Only binary classification is supported, but y has {listing(self.classes_)}."
+            )
+        return self._fit(ProbitMixed(y=codes, **self._arguments(X, groups)))
+
+    def predict_proba(self, X: Any, groups: Any = None) -> Floats:
+        """(n, 2): the probabilities of `classes_`. An unknown group's effect is integrated over."""
+        second = self._mean(X, groups)
+        return np.column_stack([1 - second, second])
+
+    def predict(self, X: Any, groups: Any = None) -> Array:
+        """The more probable class."""
+        likelier = self.predict_proba(X, groups).argmax(axis=1)
+        return np.asarray(self.classes_[likelier])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,242 @@
+"""Cross-validation of the whole fit: selection, empirical Bayes and prediction."""
+
+import warnings
+from dataclasses import dataclass
+from html import escape
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.inference import engines
+from bayesieve.inference.workers import core_count, progress, workers
+from bayesieve.models import data
+from bayesieve.models.base import Regression
+from bayesieve.models.checks import (
+    BayesieveWarning,
+    Floats,
+    InputError,
+    Ints,
+    listing,
+    one_of,
+    warn,
+    whole_number,
+)
+from bayesieve.models.probit import ProbitMixed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """What the folds found.
+
+    Attributes
+    ----------
+    predictions
+        Per sample: its fold, the observed response, and the mean predicted without it.
+    scores, by_fold
+        Over all samples, and within each fold. For the linear model: rmse and mae. For the
+        probit model: error, log_score (the mean log probability of the truth), brier and auc.
+    pip
+        The inclusion probabilities: one row per column, one column per fold.
+    knowledge
+        The source and strength that empirical Bayes chose in each fold.
+    warnings
+        What the folds' fits said.
+    """
+
+    predictions: pd.DataFrame
+    scores: pd.Series
+    by_fold: pd.DataFrame
+    pip: pd.DataFrame
+    knowledge: pd.DataFrame
+    warnings: tuple[str, ...]
+
+    @property
+    def stability(self) -> pd.DataFrame:
+        """Per column, the most probable first: its probability over the folds.
+
+        `selected` is the share of the folds in which it is above one half.
+        """
+        pip = self.pip
+        table = {"mean": pip.mean(axis=1), "min": pip.min(axis=1), "max": pip.max(axis=1)}
+        frame = pd.DataFrame(table | {"selected": (pip > 0.5).mean(axis=1)})
+        return frame.sort_values("mean", ascending=False, kind="stable")
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name} {value:.4g}" for name, value in self.scores.items())
+        return "\n".join(
+            [
+                f"{len(self.by_fold):,} folds of {len(self.predictions):,} samples: {scores}.",
+                *(f"Warning: {message}" for message in self.warnings),
+                self.stability.head(10).round(3).to_string(),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    model: Regression
+    names: pd.Index
+    fold: Ints  # (n,): each row's position in `names`
+    engine: engines.Engine
+    seeds: Ints
+    sampling: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    mean: Floats
+    pip: Floats
+    knowledge: pd.DataFrame
+    warnings: tuple[str, ...]
+
+
+def cross_validate(
+    model: Regression,
+    folds: Any = 5,
+    *,
+    engine: engines.Engine = "auto",
+    random_seed: int | None = None,
+    cores: int | None = 1,
+    client: Any = None,
+    progressbar: bool = True,
+    **sampling: Any,
+) -> CrossValidation:
+    """Predict each fold from a fit to the other folds.
+
+    All that is learned from data is learned again in each fold: the columns' centring and
+    scale, the selection, and the source and strength of the knowledge.
+
+    Parameters
+    ----------
+    model
+        A `bs.Linear` or `bs.ProbitMixed`.
+    folds
+        A number of random folds, stratified by class for the probit model; "loo" to leave out
+        one sample at a time; "groups" to leave out each level of the first grouping factor, such
+        as a study; or one fold label per sample.
+    engine
+        "exact", "sample", or "auto": exact for a linear model that is quick to enumerate.
+    random_seed
+        Fixes the folds and the chains, whatever `cores` and `client` are.
+    cores, client
+        The folds run on this many processes, or on this Dask client.
+    progressbar
+        Whether to show progress.
+    **sampling
+        Passed to `bs.sample`, for example `precision=0.02`.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> model = bs.Linear(cells.drop(columns="AKT"), cells["AKT"])
+    >>> bs.cross_validate(model, 5, random_seed=1).stability.index[0]
+    'ERK'
+    """
+    if not isinstance(model, Regression):
+        raise InputError(
+            f"cross_validate takes a bs.Linear or bs.ProbitMixed, not a {type(model).__name__}. "
+            "The model of a result is its .model."
+        )
+    if "checkpoint" in sampling:
+        raise InputError("The folds cannot share a checkpoint. Leave it out.")
+    if (engine := engines.resolve(model, engine)) == "exact" and sampling:
+        raise InputError(
+            f"The exact engine has no use for {listing(sampling)}. Leave that out, or pass "
+            'engine="sample".'
+        )
+    seed = None if random_seed is None else whole_number("random_seed", random_seed, 0)
+    rng = np.random.default_rng(seed)
+    fold, names = pd.factorize(pd.Series(_assign(model, folds, rng)), sort=True)
+    if len(names) < 2:
+        raise InputError("There is only one fold, which leaves nothing to train on.")
+    seeds = rng.integers(2**32, size=len(names))
+    plan = _Plan(model, pd.Index(names, name="fold"), fold, engine, seeds, sampling)
+    results: list[_Fold] = []
+    with workers(plan, core_count(cores), client) as spread, progress(progressbar) as show:
+        for result in spread(_fit_fold, range(len(names))):
+            results.append(result)
+            show(f"Fold {len(results):,} of {len(names):,}", len(results) / len(names))
+    return _collect(plan, results)
+
+
+def _assign(model: Regression, folds: Any, rng: np.random.Generator) -> Any:
+    """One fold label per row."""
+    n = len(model.X)
+    if isinstance(folds, str):
+        one_of("folds, if not a number or labels,", folds, ("loo", "groups"))
+        if folds == "loo":
+            return np.arange(n)
+        if not model.factors:
+            raise InputError('folds="groups" needs a model with groups=. Or pass the labels.')
+        return np.array(model.factors[0].levels)[model.factors[0].codes]
+    if not isinstance(folds, Number):
+        return data.vector("folds", folds, model.X.index)
+    if (count := whole_number("folds", folds, 2)) > n:
+        raise InputError(f'{n:,} samples cannot fill {count:,} folds. Use folds="loo".')
+    order = rng.permutation(n)
+    if isinstance(model, ProbitMixed):  # dealt out in turn, one class after the other
+        order = order[np.argsort(model.response[order], kind="stable")]
+    return np.argsort(order) % count
+
+
+def _fit_fold(plan: _Plan, number: int) -> _Fold:
+    whole, held = plan.model, plan.fold == number
+    train, test = np.flatnonzero(~held), whole.samples(np.flatnonzero(held))
+    try:
+        # The fit's warnings come back on its result, from whichever process it ran in.
+        with warnings.catch_warnings(action="ignore", category=BayesieveWarning):
+            model = whole.replace(**whole.samples(train), y=whole.y.iloc[train])
+            model.new_rows(**test)  # to fail before the fit, if at all
+            post = engines.fit(model, plan.engine, int(plan.seeds[number]), **plan.sampling)
+    except InputError as error:
+        raise InputError(f"Without fold {listing([plan.names[number]])}: {error}") from None
+    chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool), ["strength"]]
+    return _Fold(post.predict(**test).to_numpy(), post.pip.to_numpy(), chosen, post.warnings)
+
+
+def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
+    model, names = plan.model, plan.names
+    mean, said = np.empty(len(plan.fold)), dict[str, list[Any]]()
+    for number, result in enumerate(results):
+        mean[plan.fold == number] = result.mean
+        for message in result.warnings:
+            said.setdefault(message, []).append(names[number])
+    messages = [f"Without fold {listing(folds)}: {text}" for text, folds in said.items()]
+    warn(messages)
+    score = probit_scores if isinstance(model, ProbitMixed) else _linear_scores
+    by_fold = [
+        {"samples": int(rows.sum())} | score(model.response[rows], mean[rows])
+        for rows in (plan.fold == number for number in range(len(names)))
+    ]
+    predictions = {"fold": names[plan.fold], "observed": model.response, "mean": mean}
+    return CrossValidation(
+        pd.DataFrame(predictions, model.X.index),
+        pd.Series(score(model.response, mean), name="score"),
+        pd.DataFrame(by_fold, names),
+        pd.DataFrame(np.column_stack([result.pip for result in results]), model.columns, names),
+        pd.concat([result.knowledge for result in results], keys=names).reset_index("source"),
+        tuple(messages),
+    )
+
+
+def _linear_scores(y: Floats, mean: Floats) -> dict[str, float]:
+    return {"rmse": float(np.sqrt(np.mean((y - mean) ** 2))), "mae": float(np.abs(y - mean).mean())}
+
+
+def probit_scores(y: Floats, probability: Floats) -> dict[str, float]:
+    """The scores of predicted probabilities, for y of 0 and 1. With one class, auc is NaN."""
+    ones, zeros = y.sum(), (1 - y).sum()
+    wins = pd.Series(probability).rank().to_numpy() @ y - ones * (ones + 1) / 2
+    # Nearer to 1 than this, a probability has rounded, and its complement is lost.
+    of_truth = np.maximum(np.where(y == 1, probability, 1 - probability), np.finfo(float).eps)
+    return {
+        "error": float(np.mean((probability > 0.5) != y)),
+        "log_score": float(np.log(of_truth).mean()),
+        "brier": float(np.mean((y - probability) ** 2)),
+        "auc": float(wins / (ones * zeros)) if ones and zeros else np.nan,
+    }

@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import bayesieve as bs
+from bayesieve.sklearn import SelectionClassifier, SelectionRegressor
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(90, 5)), columns=list("abcde"))
+Y = 3 * X["b"] + RNG.normal(size=90)
+SHORT = {"draws": 100, "tune": 100, "chains": 2}
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SelectionRegressor(),
+        SelectionClassifier(sampling=SHORT),
+        pytest.param(SelectionClassifier(), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_passes_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_the_regressor_is_the_linear_model_with_knowledge_matched_by_name():
+    settings = {"knowledge": bs.PathwayCount({"P": list("ab"), "Q": list("cde")}), "g": 20}
+    fitted = SelectionRegressor(**settings).fit(X, Y)
+    post = bs.exact(bs.Linear(X, Y, **settings), progressbar=False)
+    np.testing.assert_allclose(fitted.pip_, post.pip)
+    np.testing.assert_allclose(fitted.predict(X), post.predict(X))
+
+
+def test_a_pipeline_hands_groups_to_the_classifier():
+    study = pd.Series(list("ABC") * 30, index=range(500, 590))
+    labels = np.where(Y + 6 * (study == "A").to_numpy() > 1, "pos", "neg")
+    pipeline = make_pipeline(StandardScaler(), SelectionClassifier(sampling=SHORT, random_state=0))
+    pipeline.fit(X, labels, selectionclassifier__groups=study)
+    known, unknown = (pipeline.predict(X, groups=groups) == labels for groups in (study, None))
+    assert known.mean() > unknown.mean() > 0.6
+
+
+def test_serves_in_a_search_and_as_a_selector():
+    priors = [bs.FixedSize(1), bs.FixedSize(5)]
+    search = GridSearchCV(SelectionRegressor(), {"prior": priors}, cv=3, error_score="raise")
+    assert search.fit(X, Y).best_score_ > 0.8
+    selector = SelectFromModel(SelectionRegressor(), importance_getter="pip_", threshold=0.5)
+    assert selector.fit(X, Y).get_feature_names_out().tolist() == ["b"]
