@@ -148,6 +148,11 @@ def refit(
         )
     if stepwise is not None:
         one_of("stepwise, if not None,", stepwise, ("aic", "bic"))
+    if single := [factor.name for factor in model.factors if len(factor.levels) == len(model.X)]:
+        raise InputError(
+            f"Each level of {listing(single)} has one sample, so maximum likelihood cannot tell "
+            "its effect from the noise. Leave it out of groups."
+        )
     candidates = _candidates(source, model, columns)
     likelihood = Likelihood(model.response, model.factors)
 

@@ -232,6 +232,7 @@ def test_bad_requests_are_refused():
         ((model, ["a", "z"]), "no columns 'z'"),
         ((model, 3), "no leading columns"),
         ((wide,), "at most 200"),
+        ((model.replace(groups=X.index),), "has one sample"),
     ]:
         with pytest.raises(bs.InputError, match=message):
             bs.refit(*arguments)
