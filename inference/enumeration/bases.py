@@ -17,18 +17,21 @@ def orthonormalise(vectors: Floats, n: int) -> Floats:
     """
     left = np.empty(vectors.shape[:2])
     for term, vector in enumerate(vectors):
-        known = vectors[:term].swapaxes(0, 1)
-        for _ in range(2 if term else 0):
-            vector -= np.vecmat(np.matvec(known[:, :, :n], vector[:, :n]), known)
-            if np.vecdot(vector[:, :n], vector[:, :n]).min() > 1e-3:  # little has cancelled
+        known, own = vectors[:term], vector[:, :n]
+        for _ in range(2):
+            if term:
+                vector -= np.einsum(
+                    "cs,csn->sn", np.einsum("csn,sn->cs", known[..., :n], own), known
+                )
+            left[term] = np.einsum("sn,sn->s", own, own)
+            if left[term].min() > 1e-3:  # little has cancelled, so once is enough
                 break
-        left[term] = np.vecdot(vector[:, :n], vector[:, :n])
         vector *= 1 / np.sqrt(np.where(left[term] > DEPENDENT, left[term], np.inf))[:, None]
     return left
 
 
 def all_products(columns: Floats) -> Floats:
-    """(2^k, S, n) from (k, S, n), in binary counting order from the constant on."""
+    """(2^k, ...) from (k, ...), in binary counting order from the constant on."""
     products = np.empty((2 ** len(columns), *columns.shape[1:]))
     products[0] = 1
     for slot, column in enumerate(columns):
@@ -36,11 +39,9 @@ def all_products(columns: Floats) -> Floats:
     return products
 
 
-def unit_products(products: Floats, n: int) -> Floats:
-    """Scale each product in place to length 1 on the n training rows, or to 0 if it vanishes."""
-    squares = np.vecdot(products[..., :n], products[..., :n])
-    products *= 1 / np.sqrt(np.where(squares > DEPENDENT * n, squares, np.inf))[..., None]
-    return products
+def product_scales(squares: Floats, n: int) -> Floats:
+    """What brings products with these sums of squares to length 1, or to 0 if they vanish."""
+    return np.asarray(1 / np.sqrt(np.where(squares > DEPENDENT * n, squares, np.inf)))
 
 
 def nuisance_basis(model: Regression, rows: Rows) -> Floats:
@@ -95,7 +96,8 @@ def _terms(model: Regression, subsets: Ints, rows: Rows) -> Floats:
             terms[k : k + len(products), number, :width] = products
     elif len(terms) > k:
         columns = np.hstack([projection.standardised(r, used) for r in both])[position]
-        products = unit_products(all_products(columns)[np.bitwise_count(np.arange(2**k)) > 1], n)
+        products = all_products(columns)[np.bitwise_count(np.arange(2**k)) > 1]
+        products *= product_scales((products[..., :n] ** 2).sum(axis=2, keepdims=True), n)
         nuisance = np.hstack([nuisance_basis(model, r) for r in both])
         terms[k:, :, :width] = products - products[..., :n] @ nuisance[:, :n].T @ nuisance
     return terms

@@ -1,5 +1,6 @@
 """`bs.exact`: the posterior over subsets by visiting every one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,6 @@ from bayesieve.inference.enumeration.tally import Tally, merged
 from bayesieve.inference.workers import core_count
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Floats, InputError, positive_number, whole_number
-
-TASK_BLOCKS = 64
-"""About how many blocks a worker takes at a time."""
 
 
 def exact(
@@ -77,19 +75,17 @@ def exact(
     tallies = [Tally.read(arrays, source) for source in range(len(model.scores) or 1)]
     knowledge = empirical_bayes(tallies, model.scores)[1]
     info = {"subsets": count, "knowledge": knowledge, "fitted": True, "random_seed": settings[1]}
+    info |= {"cores": run.cores, "progressbar": bool(progressbar)}
     return ExactPosterior(model, arrays, info, model.warnings)
 
 
 def _stream(run: Run, job: Job) -> State:
-    step, shards = -(-TASK_BLOCKS // job.stride), range(job.shards)
-    tasks = [
-        shards[start : start + step] for start in shards[int(run.state.get("done", 0)) :: step]
-    ]
+    tasks = job.tasks(list(range(int(run.state.get("done", 0)), job.shards)))
     run.fold("Enumerating", run_shards, job, tasks, _added)
     return run.state
 
 
-def _added(state: State, shards: range, found: tuple[list[Tally], Floats]) -> State:
+def _added(state: State, shards: Sequence[int], found: tuple[list[Tally], Floats]) -> State:
     tallies, ledger = found
     if state:
         tallies = [merged([Tally.read(state, i), tally]) for i, tally in enumerate(tallies)]
@@ -97,4 +93,4 @@ def _added(state: State, shards: range, found: tuple[list[Tally], Floats]) -> St
     arrays = {
         name: part for i, tally in enumerate(tallies) for name, part in tally.arrays(i).items()
     }
-    return arrays | {"ledger": ledger, "done": np.array(shards.stop)}
+    return arrays | {"ledger": ledger, "done": np.array(shards[-1] + 1)}

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.linear import Linear
 
 PERFECT = 1e-14
 """Under a mixture, a fit counts as leaving at least this share; less is rounding."""
@@ -26,6 +27,13 @@ class GPrior:
     m: int
     largest_rank: int
 
+    @classmethod
+    def of(cls, model: Linear) -> "GPrior":
+        """A model's own."""
+        size = model.sizes[-1]
+        rank = min(2**size - 1, model.freedom) if model.interactions else size
+        return cls(model.g, len(model.X), model.freedom, rank)
+
     @cached_property
     def nodes(self) -> tuple[Floats, Floats]:
         """Values of g and their log weights: the trapezoid rule in log g."""
@@ -39,6 +47,11 @@ class GPrior:
             g = self.n * np.exp(np.arange(-5 - np.log1p(self.largest_rank), 45, step))
             log_density = -0.5 * np.log(g) - self.n / (2 * g)
         return g, log_density - log_sum_exp(log_density)
+
+    @property
+    def noise(self) -> float:
+        """The posterior mean of σ² per unit of the sum of squares; NaN if there is none."""
+        return 1 / (self.m - 2) if self.m > 2 else np.nan
 
     def log_terms(self, rank: Ints | int, unexplained: Floats) -> Floats:
         """(..., nodes): each node's part of the Bayes factor."""
@@ -60,7 +73,7 @@ class GPrior:
             logs += 1 / self.g
             np.log(logs, out=logs)
             logs *= -self.m / 2
-            ranks = np.arange(max(self.largest_rank, 64) + 1)
+            ranks = np.arange(self.largest_rank + 1)
             by_rank = self.m * np.log1p(1 / self.g) - ranks * np.log1p(self.g)
             logs += (by_rank / 2).take(rank, mode="clip")
         if dependent is not None:
@@ -74,8 +87,10 @@ class GPrior:
         else:
             first = np.array(self.g / (1 + self.g))
             second = first**2
-        spread = first - second * (1 - np.fmax(unexplained, 0))
-        return first, second, spread / (self.m - 2 if self.m > 2 else np.nan)
+        spread = np.fmax(unexplained, 0)
+        spread *= second * self.noise
+        spread += (first - second) * self.noise
+        return first, second, spread
 
     def _interpolated(self, which: int, rank: Ints, unexplained: Floats) -> Floats:
         position = np.log1p(-self.m / 2 * np.log(np.fmin(np.fmax(unexplained, PERFECT), 1)))

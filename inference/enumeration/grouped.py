@@ -14,9 +14,10 @@ from scipy.special import gammaln
 
 from bayesieve.inference.draws import Draws
 from bayesieve.inference.enumeration.bases import Bases, bases
-from bayesieve.inference.enumeration.gprior import PERFECT
-from bayesieve.inference.enumeration.linear import g_prior
+from bayesieve.inference.enumeration.gprior import PERFECT, GPrior
+from bayesieve.inference.enumeration.student import mixture_quantile
 from bayesieve.inference.enumeration.tally import log_sum_exp
+from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.design import Rows, blocks
 from bayesieve.models.effects import Factor
@@ -24,6 +25,9 @@ from bayesieve.models.linear import Linear
 
 MAX_NUMBERS = 2**24
 """The most entries in all nodes' matrices together."""
+
+COMPONENTS = 2**10
+"""About the most components of a predictive distribution."""
 
 
 def random_design(rows: Rows) -> Floats:
@@ -79,7 +83,7 @@ class Quadrature:
     """The nodes of a linear model, and what follows from them for any subsets."""
 
     def __init__(self, model: Linear) -> None:
-        self.model, self.prior = model, g_prior(model)
+        self.model, self.prior = model, GPrior.of(model)
         self.scale = float(np.linalg.norm(model.residual))
         self.response = y = model.residual / self.scale
         if len(model.factors) > 2:
@@ -90,6 +94,7 @@ class Quadrature:
         fixed, Z = model.fixed_design(model.training), random_design(model.training)
         solved = np.linalg.lstsq(fixed, np.column_stack([Z, model.response]))[0]
         self.fixed_by_effect, self.fixed_estimate = solved[:, :-1], solved[:, -1]
+        self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect
         self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
 
@@ -150,7 +155,7 @@ class Quadrature:
             logs[basis.which] = np.where(basis.independent, total, -np.inf)
             mains = part.rotation.mT @ basis.mains[:, None]
             mean = part.mean @ mains
-            noise = part.squares[..., None] / (self.prior.m - 2 if self.prior.m > 2 else np.nan)
+            noise = part.squares[..., None] * self.prior.noise
             square = mean**2 + noise * (part.variance @ mains**2)
             for power, values in enumerate((mean * self.scale, square * self.scale**2)):
                 average = np.einsum("skg,skgj->sj", weights, values)
@@ -171,6 +176,35 @@ class Quadrature:
             self.fixed_estimate - self.fixed_by_effect @ effects
         )
         return np.asarray(self.scale * term + fixed + random_design(rows) @ effects)
+
+    def quantiles(self, subsets: Ints, weights: Floats, rows: Rows, levels: Floats) -> Floats:
+        """(levels, rows): of a new y, which is Student's t given the subset and the node."""
+        kept, weights = at_most(weights, COMPONENTS)
+        fixed, mixture = self.model.fixed_design(rows), []
+        loading = random_design(rows) - fixed @ self.fixed_by_effect
+        unseen = np.reshape(
+            [(f.design**2).sum(axis=1) * (f.codes < 0) for f in rows.factors], (-1, len(fixed))
+        )
+        alone = 1 + ((fixed @ self.fixed_root) ** 2).sum(axis=1)
+        for part in self.conditionals(subsets[kept], rows):
+            shares = (part.weights() * weights[part.basis.which, None, None]).ravel()
+            cells, shares = at_most(shares, len(part.mean) + int(COMPONENTS * shares.sum()))
+            own, node, _ = at = np.unravel_index(cells, part.squares.shape)
+            on_effects = self.root[node].mT @ loading.T
+            terms = (
+                part.basis.new[own]
+                - (part.basis.training @ self.Z)[own] @ self.root[node] @ on_effects
+            )
+            terms = part.rotation[own, node].mT @ terms
+            centre = np.vecmat(part.mean[at], terms) + np.vecmat(self.on_y[node], on_effects)
+            variance = np.vecmat(part.variance[at], terms**2) + (on_effects**2).sum(axis=1)
+            variance += alone + self.variances[node] @ unseen
+            mixture.append(
+                (shares, centre, np.sqrt(variance * part.squares[at][:, None] / self.prior.m))
+            )
+        shares, centres, scales = map(np.concatenate, zip(*mixture, strict=True))
+        found = [mixture_quantile(level, shares, centres, scales, self.prior.m) for level in levels]
+        return np.asarray(self.scale * np.array(found) + fixed @ self.fixed_estimate)
 
     def draws(self, subsets: Ints, rng: np.random.Generator) -> Draws:
         """One independent draw of all parameters for each row of `subsets`."""
@@ -196,8 +230,8 @@ class Quadrature:
             there = nodes[0] == node
             effects[there] = (effects[there] + pull[there] @ self.root[node]) @ self.root[node].T
         beta, effects, sigma = beta * self.scale, effects * self.scale, sigma * self.scale
-        design = self.model.fixed_design(self.model.training)
-        root = np.linalg.inv(np.linalg.qr(design, mode="r"))
-        noise = sigma[:, None] * rng.standard_normal((count, len(root))) @ root.T
+        noise = (
+            sigma[:, None] * rng.standard_normal((count, len(self.fixed_root))) @ self.fixed_root.T
+        )
         fixed = self.fixed_estimate - effects @ self.fixed_by_effect.T + noise
         return Draws(subsets, beta, fixed, effects, self.variances[nodes[0]], sigma, g[nodes[1]])

@@ -1,12 +1,12 @@
 """The one enumeration layer: a plan of blocks, their evidence, the prior and the scores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from math import log10
 
 import numpy as np
 
-from bayesieve.inference.enumeration.linear import LinearEvidence
+from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.scores import MAX_COVERED, MAX_TABULATED, Scorer
 from bayesieve.inference.enumeration.subsets import Block, Cube, Growth, Listed, Plan, count_subsets
 from bayesieve.inference.enumeration.tally import Tally, merged, plain_tally, scored_tally
@@ -16,6 +16,9 @@ from bayesieve.models.linear import Linear
 
 MAX_SHARDS = 2**13
 """The result notes each shard's mass, so that a later pass can skip most of them."""
+
+TASK_BLOCKS = 64
+"""About how many blocks a worker takes at a time."""
 
 
 def closed_form(model: Regression) -> bool:
@@ -81,7 +84,7 @@ class Job:
 
     @classmethod
     def of(cls, model: Regression, arrays: Mapping[str, Array]) -> "Job":
-        """The job of a model; `arrays` has each subset's evidence, unless that is in closed form."""
+        """The job of a model; `arrays` has each subset's evidence if that has no closed form."""
         p, sizes = len(model.columns), visited_sizes(model)
         count = count_subsets(p, sizes)
         covered = max((score.matched for score in model.scores if score.kind == "cover"), default=0)
@@ -89,10 +92,11 @@ class Job:
         scorers = tuple(Scorer(score, tabulated) for score in model.scores)
         if not isinstance(model, Linear) or model.factors:
             return cls(model, Listed.of(p, sizes), Kept(arrays["log_evidence"]), scorers)
-        plan: Plan = Growth(p, dict.fromkeys(sizes, 2**15))
+        plan: Plan = Growth(p, sizes)
         if 1 << p <= 8 * count and tabulated and not model.interactions:
             plan = Cube(p)
-        return cls(model, plan, LinearEvidence.of(model), scorers)
+        evidence = (ProductEvidence if model.interactions else LinearEvidence)(model)
+        return cls(model, plan, evidence, scorers)
 
     @property
     def stride(self) -> int:
@@ -103,6 +107,11 @@ class Job:
     def shards(self) -> int:
         """The number of shards."""
         return -(-len(self.plan) // self.stride)
+
+    def tasks(self, shards: list[int]) -> list[list[int]]:
+        """Shards in runs that are worth sending to a worker."""
+        step = -(-TASK_BLOCKS // (self.stride * (16 if self.model.interactions else 1)))
+        return [shards[start : start + step] for start in range(0, len(shards), step)]
 
     def blocks(self, shard: int) -> list[Block]:
         """The blocks of one shard."""
@@ -119,8 +128,8 @@ class Job:
         return [scored_tally(block, log_mass, log_prior, s(block), *shape) for s in self.scorers]
 
 
-def run_shards(job: Job, shards: range) -> tuple[list[Tally], Floats]:
-    """The tallies of some shards, and their ledger: rows of (source, shard, score, peak, log mass)."""
+def run_shards(job: Job, shards: Iterable[int]) -> tuple[list[Tally], Floats]:
+    """Some shards' tallies, and their ledger: rows of (source, shard, score, peak, log mass)."""
     keep_memory()
     parts, ledger = [], []
     for shard in shards:

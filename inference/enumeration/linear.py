@@ -1,111 +1,152 @@
-"""The linear model without random effects: each subset's evidence has a closed form."""
+"""The linear model without random effects: each subset's evidence has a closed form.
 
-from dataclasses import dataclass
+Everything is for y's residual at length 1. Averages take `log_rest`, (T, H): what must be added
+to each subset's log Bayes factor to give its log posterior probability.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from bayesieve.inference.enumeration.bases import bases
+from bayesieve.inference.enumeration.bases import Bases, bases
 from bayesieve.inference.enumeration.gprior import GPrior
-from bayesieve.inference.enumeration.products import LARGEST_SIZE, Products
+from bayesieve.inference.enumeration.products import LARGEST_SIZE, ProductFit, Samples
 from bayesieve.inference.enumeration.schur import Fan, Tree
 from bayesieve.inference.enumeration.subsets import Block
-from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import Rows
+from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.design import Rows, blocks
 from bayesieve.models.linear import Linear
 
-
-def g_prior(model: Linear) -> GPrior:
-    """The model's prior on g."""
-    size = model.sizes[-1]
-    rank = min(2**size - 1, model.freedom) if model.interactions else size
-    return GPrior(model.g, len(model.X), model.freedom, rank)
+type Cells = tuple[slice, slice]
+CH = 2
 
 
-@dataclass(frozen=True, eq=False)
 class LinearEvidence:
-    """The log Bayes factors of a block's subsets against the empty model."""
+    """Bayes factors against the empty model, and posterior averages, a block at a time."""
 
-    model: Linear
-    prior: GPrior
-    response: Floats  # y's residual at length 1
-    vectors: Floats  # as `schur` takes them
-    products: Products | None
-
-    @classmethod
-    def of(cls, model: Linear) -> "LinearEvidence":
-        """Prepare a model."""
-        response = model.residual / np.linalg.norm(model.residual)
-        vectors = np.vstack([model.design(), response])
+    def __init__(self, model: Linear) -> None:
+        self.model, self.prior = model, GPrior.of(model)
+        self.response = model.residual / np.linalg.norm(model.residual)
+        vectors = np.vstack([model.design(), self.response])
         if vectors.shape[1] > 4 * len(vectors):  # the same inner products from shorter vectors
             vectors = np.linalg.qr(vectors.T, mode="r").T
-        products = Products.of(model) if model.interactions else None
-        return cls(model, g_prior(model), response, np.ascontiguousarray(vectors), products)
-
-    def fit(self, block: Block) -> Tree | Fan:
-        """Least squares on the selected columns alone. A `Tree` lasts until the next is made."""
-        return (Tree if block.repeats is None else Fan)(self.vectors, block)
+        self.vectors = np.ascontiguousarray(vectors)
 
     def __call__(self, block: Block) -> Floats:
-        """(T, H); -inf for a dependent subset."""
+        """(T, H): the log Bayes factors; -inf for a dependent subset."""
         if not block.tails.size:
             return np.zeros((1, 1))
-        if block.sizes[0, 0] > self.model.sizes[-1]:
-            return np.full(block.shape, -np.inf)
-        return self.of_fit(block, self.fit(block).unexplained)
+        return self._logs(block, self._fit(block).unexplained)
 
-    def of_fit(self, block: Block, unexplained: Floats) -> Floats:
-        """The same from what `fit` leaves unexplained, which is overwritten."""
-        rank = block.sizes
-        if self.products is not None and block.heads.size:
-            rank, unexplained = self._with_products(self.products, block, unexplained)
-        logs = self.prior.log_bayes_factor(rank, unexplained)
-        if block.sizes[-1, -1] > self.model.sizes[-1]:
+    def moments(self, block: Block, log_rest: Floats) -> Floats:
+        """(2, p): the block's part of the first two moments of the coefficients."""
+        fit, p = self._fit(block), len(self.vectors) - 1
+        weights = self._logs(block, fit.unexplained.copy())
+        weights = np.exp(np.add(weights, log_rest, out=weights), out=weights)
+        first, second, spread = self.prior.moments(block.sizes, fit.unexplained)
+        spread *= weights
+        means, squares = fit.sums(weights * second, spread, p)
+        return np.array(
+            [fit.sums(weights * first, spread, p)[0] if first.ndim else means / first, squares]
+        )
+
+    def _fit(self, block: Block) -> Tree | Fan:
+        return (Tree if block.repeats is None else Fan)(self.vectors, block)
+
+    def _logs(self, block: Block, unexplained: Floats) -> Floats:
+        logs = self.prior.log_bayes_factor(block.sizes, unexplained)
+        if block.sizes[-1, -1] > self.model.sizes[-1]:  # dependent, whatever rounding says
             np.copyto(logs, -np.inf, where=block.sizes > self.model.sizes[-1])
         return logs
 
-    def _with_products(
-        self, products: Products, block: Block, mains: Floats
-    ) -> tuple[Ints, Floats]:
-        size, wanted = block.heads.shape[1] + 1, ~np.isnan(mains) & np.logical_not(block.repeats)
-        if size <= LARGEST_SIZE:
-            rank, unexplained, doubtful = products.fit(block)
-        else:
-            rank, unexplained, doubtful = np.zeros(block.shape, np.intp), mains, wanted
-        if len(cells := np.flatnonzero(doubtful & wanted)):
-            for basis in bases(self.model, block.subsets(cells, size)):
-                rank.flat[cells[basis.which]] = basis.rank
-                explained = ((basis.training @ self.response) ** 2).sum(axis=1)
-                unexplained.flat[cells[basis.which]] = 1 - explained
-        unexplained[~wanted] = np.nan
-        return rank, unexplained
 
-    def block_moments(self, fit: Tree | Fan, sizes: Ints, weights: Floats) -> Floats:
-        """(2, p): a block's part of each coefficient's first two moments, without interactions."""
-        first, second, spread = self.prior.moments(sizes, fit.unexplained)
-        p, spreads = len(self.vectors) - 1, weights * spread
-        means, squares = fit.sums(weights * second, spreads, p)
-        if first.ndim:
-            return np.array([fit.sums(weights * first, spreads, p)[0], squares])
-        return np.array([means / first, squares])
+class ProductEvidence(LinearEvidence):
+    """The same with interactions."""
 
-    def moments(self, subsets: Ints, weights: Floats) -> Floats:
-        """(2, p): each coefficient's first two moments over weighted subsets, for y at length 1."""
-        sums = np.zeros((2, len(self.vectors) - 1))
-        for basis in bases(self.model, subsets):
-            fitted = basis.training @ self.response
-            factors = self.prior.moments(basis.rank, 1 - (fitted**2).sum(axis=1))
-            first, second, spread = ((weights[basis.which] * f)[:, None] for f in factors)
-            estimate = np.vecmat(fitted, basis.mains)
-            square = second * estimate**2 + spread * (basis.mains**2).sum(axis=1)
-            columns = subsets[basis.which, : estimate.shape[1]]
-            np.add.at(sums, (slice(None), columns), [first * estimate, square])
+    def __init__(self, model: Linear) -> None:
+        super().__init__(model)
+        self.samples = Samples.of(model, model.training)
+
+    def __call__(self, block: Block) -> Floats:
+        """(T, H): the log Bayes factors; -inf for a dependent subset."""
+        if not block.heads.size:
+            return super().__call__(block)
+        rank, unexplained = np.zeros(block.shape, np.intp), np.full(block.shape, np.nan)
+        pending = self._independent(block)
+        for cells, fit, trusted in self._together(block, pending):
+            rank[cells], unexplained[cells] = fit.rank, np.where(trusted, fit.unexplained, np.nan)
+        for at, basis, _, left in self._one_by_one(block, pending):
+            rank.flat[at], unexplained.flat[at] = basis.rank, left
+        return self.prior.log_bayes_factor(rank, unexplained)
+
+    def moments(self, block: Block, log_rest: Floats) -> Floats:
+        """(2, p): the block's part of the first two moments of the main effects."""
+        projection, pending = self.model.projection, self._independent(block)
+        sums = np.zeros((2, len(projection.sd)))
+        for cells, fit, trusted in self._together(block, pending):
+            factors = self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)
+            parts = _two_moments(factors, *fit.main_effects())
+            np.add.at(sums, (slice(None), fit.heads.T), parts[:, :-1].sum(axis=2))
+            sums[:, fit.first :] += parts[:, -1].sum(axis=2)
+        sums *= (np.nan_to_num(projection.length, posinf=0) / projection.sd) ** [[1], [2]]
+        for at, basis, fitted, left in self._one_by_one(block, pending):
+            factors = self._factors(basis.rank, left, log_rest.flat[at])
+            estimate, inverse = np.vecmat(fitted, basis.mains).T, (basis.mains**2).sum(axis=1).T
+            columns = block.subsets(at, len(estimate)).T
+            np.add.at(sums, (slice(None), columns), _two_moments(factors, estimate, inverse))
         return sums
 
-    def term(self, subsets: Ints, weights: Floats, rows: Rows) -> Floats:
-        """The mean of the selected terms on new rows, over weighted subsets, for y at length 1."""
-        total = np.zeros(len(rows.X))
-        for basis in bases(self.model, subsets, rows):
-            fitted = basis.training @ self.response
-            shrinkage = self.prior.moments(basis.rank, 1 - (fitted**2).sum(axis=1))[0]
-            total += weights[basis.which] * shrinkage @ np.vecmat(fitted, basis.new)
+    def term(self, block: Block, log_rest: Floats, rows: Rows) -> Floats:
+        """The block's part of the mean of the selected terms on new rows."""
+        total, pending = np.zeros(len(rows.X)), self._independent(block)
+        new = Samples.of(self.model, rows)
+        for cells, fit, trusted in self._together(block, pending, len(rows.X)):
+            total += fit.predict(
+                self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)[0], new
+            )
+        for at, basis, fitted, left in self._one_by_one(block, pending, rows):
+            total += self._factors(basis.rank, left, log_rest.flat[at])[0] @ np.vecmat(
+                fitted, basis.new
+            )
         return total
+
+    def _factors(
+        self, rank: Ints, unexplained: Floats, log_rest: Floats, trusted: Array | bool = True
+    ) -> list[Floats]:
+        """`GPrior.moments`, each times the subset's probability."""
+        logs = self.prior.log_bayes_factor(rank, np.where(trusted, unexplained, np.nan))
+        weights = np.exp(logs + log_rest)
+        return [weights * moment for moment in self.prior.moments(rank, unexplained)]
+
+    def _independent(self, block: Block) -> Array:
+        allowed = np.logical_not(block.repeats) & (block.sizes <= self.model.sizes[-1])
+        return np.asarray(allowed & ~np.isnan(self._fit(block).unexplained))
+
+    def _together(
+        self, block: Block, pending: Array, new_rows: int = 0
+    ) -> Iterator[tuple[Cells, ProductFit, Array]]:
+        """The fast fits, and which of each to trust. Those are taken off `pending`."""
+        (tails, heads), k = block.shape, block.heads.shape[1]
+        if k >= LARGEST_SIZE:
+            return
+        width = 4**k * (tails + len(self.response) // 4) + 2**k * new_rows
+        for some in blocks(heads, CH * width):
+            first = block.heads[some.start].max(initial=-1) + 1
+            cells = slice(first - block.tails[0, 0], None), some
+            fit = ProductFit(self.samples, self.response, block.heads[some], first)
+            trusted = pending[cells] & ~fit.doubtful
+            pending[cells] &= fit.doubtful
+            yield cells, fit, trusted
+
+    def _one_by_one(
+        self, block: Block, pending: Array, rows: Rows | None = None
+    ) -> Iterator[tuple[Ints, Bases, Floats, Floats]]:
+        """The other fits: their cells, their bases, y's coordinates, and what those leave."""
+        if len(cells := np.flatnonzero(pending)):
+            for basis in bases(self.model, block.subsets(cells, block.sizes.item()), rows):
+                fitted = basis.training @ self.response
+                yield cells[basis.which], basis, fitted, 1 - (fitted**2).sum(axis=1)
+
+
+def _two_moments(factors: list[Floats], estimate: Floats, inverse: Floats) -> Floats:
+    return np.array([factors[0] * estimate, factors[1] * estimate**2 + factors[2] * inverse])

@@ -1,8 +1,8 @@
 """Least squares with all-order interactions, for a whole `Growth` block.
 
 If P holds every product of a head's columns, the constant too, then adding column x adds the terms
-x∘P. All of their inner products, with each other, with the head's orthonormal basis and with y,
-are linear in x or x², so two matrix products give them for every tail at once.
+x∘P. Their inner products with each other, with the head's orthonormal basis and with y are linear
+in x or x², so matrix products give them for every tail at once. The batch is the last axis.
 """
 
 from dataclasses import dataclass
@@ -13,87 +13,122 @@ from bayesieve.inference.enumeration.bases import (
     all_products,
     nuisance_basis,
     orthonormalise,
-    unit_products,
+    product_scales,
 )
-from bayesieve.inference.enumeration.subsets import Block
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.design import DEPENDENT, blocks
+from bayesieve.models.design import DEPENDENT, Rows
 from bayesieve.models.linear import Linear
 
 LARGEST_SIZE = 6
 """Above this size, subsets are fitted one by one."""
 
-_ROUNDING, _SAFE = 1e-13, 1e-7
+_ROUNDING, _SAFE = 1e-13, 1e-6
 """A pivot between these is too near the rank rule's threshold to be settled by a Gram matrix."""
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
-    """What the fits need of a model."""
+class Samples:
+    """Some samples as the fits need them."""
 
     columns: Floats  # (p, n), standardised
-    nuisance: Floats  # (1 + covariates, n), orthonormal
-    response: Floats  # (n,): y at length 1, less the constant, which no term can explain
+    nuisance: Floats  # (1 + covariates, n), orthonormal on the training rows
 
     @classmethod
-    def of(cls, model: Linear) -> "Products":
-        """Prepare a model."""
-        y = model.residual / np.linalg.norm(model.residual)
-        nuisance = nuisance_basis(model, model.training)
-        columns = np.ascontiguousarray(model.projection.standardised(model.training))
-        return cls(columns, nuisance, y - nuisance @ y @ nuisance)
+    def of(cls, model: Linear, rows: Rows) -> "Samples":
+        """Training or new samples."""
+        columns = np.ascontiguousarray(model.projection.standardised(rows))
+        return cls(columns, nuisance_basis(model, rows))
 
-    def fit(self, block: Block) -> tuple[Ints, Floats, Array]:
-        """(T, H) each: the rank, the share left unexplained, and whether to doubt the two."""
-        (tails, heads), terms = block.shape, 2 ** block.heads.shape[1]
-        rank, unexplained = np.zeros(block.shape, np.intp), np.ones(block.shape)
-        doubtful, last = np.zeros(block.shape, bool), block.heads.max(axis=1, initial=-1)
-        for some in blocks(heads, 4 * terms**2 * (tails + len(self.response) // 2)):
-            first = last[some.start] + 1
-            cells = slice(first - block.tails[0, 0], None), some
-            fits = self._fit(block.heads[some], self.columns[first:])
-            rank[cells], unexplained[cells], doubtful[cells] = fits
-        return rank, unexplained, doubtful
+    def products(self, heads: Ints) -> Floats:
+        """(2^k, n, H)."""
+        return all_products(self.columns[heads.T].mT)
 
-    def _fit(self, heads: Ints, tails: Floats) -> tuple[Ints, Floats, Array]:
-        n, fixed = len(self.response), len(self.nuisance)
-        products = unit_products(all_products(self.columns[heads.T]), n)
+
+class ProductFit:
+    """The fits of H heads, each with each of the T columns from `first` on.
+
+    Attributes
+    ----------
+    rank, unexplained, doubtful : (T, H)
+        A doubtful fit cannot be trusted to follow the rank rule, and must be made another way.
+    """
+
+    def __init__(self, data: Samples, y: Floats, heads: Ints, first: int) -> None:
+        self.heads, self.first, tails = heads, first, data.columns[first:]
+        products, (fixed, n) = data.products(heads), data.nuisance.shape
+        self.scales = product_scales(np.einsum("anh,anh->ah", products, products), n)
+        products *= self.scales[:, None]
         terms, known = len(products), fixed + len(products) - 1
-        basis = np.empty((known, len(heads), n))
-        basis[:fixed], basis[fixed:] = self.nuisance[:, None], products[1:]
-        left = orthonormalise(basis, n)
-        explained = basis @ self.response
-        residual = self.response - np.einsum("ch,chn->hn", explained, basis)
+        self.known, shape = known, (len(tails), len(heads))
 
-        def on_tails(first: Floats, second: Floats, powers: Floats, out: Floats) -> None:
-            np.matmul((first * second).reshape(-1, n), powers.T, out=out.reshape(-1, len(tails)))
+        extended = np.empty((known, n + known, len(heads)))
+        basis, self.recipe = extended[:, :n], extended[:, n:]
+        basis[:fixed], basis[fixed:] = data.nuisance[:, :, None], products[1:]
+        self.recipe[:] = np.eye(known)[:, :, None]
+        left = orthonormalise(extended.mT, n)
+        # The constant explains nothing: it is either in the model already, or not allowed.
+        y = y - data.nuisance @ y @ data.nuisance
+        self.explained = y @ basis
+        residual = y[:, None] - np.einsum("ch,cnh->nh", self.explained, basis)
+        rank = np.tile((left > DEPENDENT).sum(axis=0), (len(tails), 1))
+        doubtful = np.tile(((left > _ROUNDING) & (left < _SAFE)).any(axis=0), (len(tails), 1))
 
-        shape, squares = (len(heads), len(tails)), tails**2
-        rank = np.repeat((left > DEPENDENT).sum(axis=0), len(tails))
-        doubtful = np.repeat(((left > _ROUNDING) & (left < _SAFE)).any(axis=0), len(tails))
-        # factor[a] is the Cholesky row of new term a; the last is y's.
-        factor, column = (
-            np.empty((terms + 1, known + terms, len(rank))),
-            np.empty((terms + 1, len(rank))),
-        )
-        for a in range(terms):
-            on_tails(basis, products[a], tails, factor[a, :known])
+        # factor[a] is the Cholesky row of new term a, with its diagonal inverted; the last is y's.
+        self.factor = factor = np.empty((terms + 1, known + terms, *shape))
+        column, squares = np.empty((terms + 1, *shape)), tails**2
+        for a, product in enumerate(products):
+            np.matmul(tails, basis * product, out=factor[a, :known])
         factor[terms, :known] = 0
-        for a in range(terms):
-            on_tails(products[a:], products[a], squares, column[a:terms])
-            on_tails(residual, products[a], tails, column[terms])
+        for a, product in enumerate(products):
+            np.matmul(squares, products[a:] * product, out=column[a:terms])
+            np.matmul(tails, residual * product, out=column[terms])
             length, done = column[a].copy(), factor[a:, : known + a]
-            column[a:] -= np.einsum("bcs,cs->bs", done, done[0])
+            column[a:] -= np.einsum("bcth,cth->bth", done, done[0])
             pivot = column[a]
-            if (pivot > _SAFE * np.maximum(length, 1)).all():
-                rank += 1
-            else:
-                length = np.maximum(length, _SAFE)
-                kept = (pivot > _SAFE * np.maximum(length, 1)) & (rank < n)
-                doubtful |= ~kept & (pivot > _ROUNDING * length) & (rank < n)
-                rank += kept
-                pivot = np.where(kept, pivot, np.inf)
-            np.multiply(column[a + 1 :], 1 / np.sqrt(pivot), out=factor[a + 1 :, known + a])
-        gained = np.einsum("cs,cs->s", factor[terms, known:], factor[terms, known:])
-        unexplained = 1 - (explained**2).sum(axis=0) - gained.reshape(shape).T
-        return rank.reshape(shape).T - fixed, unexplained, doubtful.reshape(shape).T
+            kept = pivot > _SAFE * np.maximum(length, 1)
+            if not kept.all() or known + a >= n:
+                kept &= rank < n
+                # A dependent main effect displaces an earlier product, so the order matters.
+                unclear = (pivot > _ROUNDING * np.maximum(length, _SAFE)) & (rank < n)
+                doubtful |= ~kept & (unclear | (a == 0))
+                pivot[~kept] = np.inf
+            rank += kept
+            np.divide(1, np.sqrt(pivot), out=factor[a, known + a])
+            np.multiply(column[a + 1 :], factor[a, known + a], out=factor[a + 1 :, known + a])
+        gained = np.einsum("cth,cth->th", factor[terms, known:], factor[terms, known:])
+        self.unexplained: Floats = 1 - (self.explained**2).sum(axis=0) - gained
+        self.rank: Ints = rank - fixed
+        self.doubtful: Array = doubtful
+
+    def main_effects(self) -> tuple[Floats, Floats]:
+        """(k + 1, T, H) each: the standardised columns' coefficients, and their entries of G⁻¹."""
+        factor, known, k = self.factor, self.known, self.heads.shape[1]
+        mains, terms = 2 ** np.arange(k), len(factor) - 1
+        # rows[j, c]: how much of column j there is in basis vector c.
+        on_head = self.recipe[:, known - terms + mains].swapaxes(0, 1) * self.scales[mains, None]
+        rows = np.zeros((k + 1, terms, *factor.shape[2:]))
+        rows[k, 0] = self.scales[0]
+        np.einsum("jch,acth->jath", -on_head, factor[:terms, :known], out=rows[:k])
+        for a in range(terms):
+            rows[:, a] -= np.einsum("jcth,cth->jth", rows[:, :a], factor[a, known : known + a])
+            rows[:, a] *= factor[a, known + a]
+        estimate = np.einsum("jcth,cth->jth", rows, factor[terms, known:])
+        inverse = np.einsum("jcth,jcth->jth", rows, rows)
+        estimate[:k] += np.einsum("jch,ch->jh", on_head, self.explained)[:, None]
+        inverse[:k] += (on_head**2).sum(axis=1)[:, None]
+        return estimate, inverse
+
+    def predict(self, weights: Floats, new: Samples) -> Floats:
+        """The weighted sum of the fitted functions on new samples, by back substitution."""
+        factor, known, terms = self.factor, self.known, len(self.factor) - 1
+        added = factor[terms, known:] * weights
+        for a in reversed(range(terms)):
+            added[a] -= np.einsum("bth,bth->th", factor[a + 1 : terms, known + a], added[a + 1 :])
+            added[a] *= factor[a, known + a]
+        on_basis = self.explained * weights.sum(axis=0)
+        on_basis -= np.einsum("ath,acth->ch", added, factor[:terms, :known])
+        on_terms, fixed = np.einsum("ch,cdh->dh", on_basis, self.recipe), len(new.nuisance)
+        slopes = new.columns[self.first :].T @ added
+        slopes[1:] += on_terms[fixed:, None]
+        total = np.einsum("anh,anh,ah->n", slopes, new.products(self.heads), self.scales)
+        return np.asarray(total + on_terms[:fixed].sum(axis=1) @ new.nuisance)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -12,12 +12,14 @@ from bayesieve.inference.draws import Draws, predict_mean, predict_quantiles
 from bayesieve.inference.enumeration.grouped import Quadrature
 from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
 from bayesieve.inference.enumeration.job import Job
-from bayesieve.inference.enumeration.linear import LinearEvidence
+from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.probit import Importance
 from bayesieve.inference.enumeration.revisit import Revisit
 from bayesieve.inference.enumeration.strength import Tilt, log_evidence
 from bayesieve.inference.enumeration.tally import Tally
+from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.posterior import LEADING, Method, Posterior
+from bayesieve.inference.workers import core_count
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Array, Floats, InputError, Ints, one_of
 from bayesieve.models.design import Rows
@@ -25,9 +27,6 @@ from bayesieve.models.linear import Linear
 
 if TYPE_CHECKING:
     import xarray as xr
-
-SUPPORT = 2**15
-"""Up to this many subsets that matter, averages that fit them one by one are exact."""
 
 DRAWS, IDATA_DRAWS, CHAINS = 16_000, 4_000, 4
 
@@ -125,7 +124,9 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def _revisit(self) -> Revisit:
-        return Revisit(Job.of(self.model, self.arrays), self.arrays["ledger"], self._tilt)
+        job, cores = Job.of(self.model, self.arrays), self.info["cores"]
+        cores = min(cores, core_count(None)) if cores > 1 else 1  # a saved result may have moved
+        return Revisit(job, self.arrays["ledger"], self._tilt, cores, self.info["progressbar"])
 
     @cached_property
     def _listing(self) -> Listing:
@@ -137,7 +138,7 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def _support(self) -> tuple[Ints, Floats]:
-        return self._revisit.support(SUPPORT)
+        return self._revisit.support(self.info["subsets"])
 
     @cached_property
     def _moments(self) -> Floats:
@@ -147,9 +148,7 @@ class ExactPosterior(Posterior):
             weighted = self.arrays["moments"] * self._listing.weights[:, None, None]
             return np.array([self._listing.by_column(weighted[:, power], p) for power in (0, 1)])
         scale = np.linalg.norm(evidence.model.residual) ** np.array([[1], [2]])
-        if self.model.interactions:
-            return np.asarray(scale * evidence.moments(*self._support))
-        return np.asarray(scale * self._revisit.moments(evidence))
+        return np.asarray(scale * self._revisit.average(evidence.moments) * np.ones(p))
 
     @cached_property
     def _draws(self) -> Draws:
@@ -190,25 +189,30 @@ class ExactPosterior(Posterior):
     def _weighted_subsets(self) -> tuple[Ints, Floats]:
         return self._support
 
-    def _averaged(self, method: Method) -> tuple[Ints, Floats]:
-        return self._support if method == "average" else (self._best(1)[0], np.ones(1))
-
     def _predict(self, rows: Rows, method: Method) -> Floats:
         integrator, evidence = self._integrator, self._revisit.job.evidence
         if not isinstance(integrator, Quadrature):
             return predict_mean(self.model, self._draws_for(method), rows)
+        if method == "best":
+            return integrator.predict(self._best(1)[0], np.ones(1), rows)
         if not isinstance(evidence, LinearEvidence):
-            return integrator.predict(*self._averaged(method), rows)
+            kept, weights = at_most(self._listing.weights, len(self._listing.weights))
+            return integrator.predict(self._listing.subsets[kept], weights, rows)
         fixed = self.model.fixed_design(rows) @ integrator.fixed_estimate
-        if method == "best" or self.model.interactions:
-            return fixed + integrator.scale * evidence.term(*self._averaged(method), rows)
+        if isinstance(evidence, ProductEvidence):
+            return fixed + integrator.scale * self._revisit.average(
+                partial(evidence.term, rows=rows)
+            )
         return fixed + self._moments[0] @ self.model.projection.design(rows)
 
     def _draws_for(self, method: Method) -> Draws:
         return self._draws if method == "average" else self._drawn(DRAWS, method)
 
     def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats:
-        return predict_quantiles(self.model, self._draws_for(method), rows, levels)
+        if not isinstance(self._integrator, Quadrature):
+            return predict_quantiles(self.model, self._draws_for(method), rows, levels)
+        subsets = self._support if method == "average" else (self._best(1)[0], np.ones(1))
+        return self._integrator.quantiles(*subsets, rows, levels)
 
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         low, high = self.model.scores[source].bounds

@@ -1,158 +1,176 @@
 """Second passes over the subsets, for what the first pass does not sum."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesieve.inference.enumeration.job import Job, keep_memory
-from bayesieve.inference.enumeration.linear import LinearEvidence
+from bayesieve.inference.enumeration.runs import Run
 from bayesieve.inference.enumeration.strength import Tilt
 from bayesieve.inference.enumeration.subsets import Block, indicator
 from bayesieve.inference.enumeration.tally import log_sum_exp
-from bayesieve.models.checks import Floats, Ints
+from bayesieve.inference.enumeration.thinning import NEGLIGIBLE, thinned
+from bayesieve.models.checks import Array, Floats, Ints
 
-NEGLIGIBLE = 1e-13
-"""The total probability that a second pass may skip."""
+SUPPORT = 2**16
+"""The most subsets that stand for a posterior. A posterior over no more is kept whole."""
 
-
-def thinned(weights: Floats, unit: float, offset: float) -> tuple[Ints, Floats]:
-    """Positions and weights that stand for all: a weight under `unit` is sampled, systematically."""
-    steps = np.floor(np.minimum(weights * (1 / unit), 1).cumsum() + offset)
-    kept = np.flatnonzero((np.diff(steps, prepend=0.0) > 0) | (weights >= unit))
-    return kept, np.maximum(weights[kept], unit)
+type Visitor = Callable[[Tilted, int], Array]
 
 
-def _unit(weights: Floats, count: int) -> float:
-    """The unit at which `thinned` keeps about `count` of the weights, which are more than that."""
-    ordered = np.sort(weights)[::-1]
-    units = ordered[::-1].cumsum()[::-1][:count] / (count - np.arange(count))
-    return float(units[np.argmax(units >= ordered[:count])])
+@dataclass(frozen=True, eq=False)
+class Tilted:
+    """The posterior under one tilt, for any block. Its public methods each visit one shard."""
+
+    job: Job
+    tilt: Tilt
+    log_total: float
+
+    @property
+    def width(self) -> int:
+        """The length of a padded subset."""
+        return max(self.job.model.sizes[-1], 1)
+
+    def log_rest(self, block: Block) -> Floats:
+        """(T, H): the log posterior probability, less the log evidence."""
+        logs = block.log_prior(self.job.model.subset_prior) - self.log_total
+        if self.tilt.strength:
+            values, codes = self.job.scorers[self.tilt.source](block)
+            logs = logs + (self.tilt.strength * values).take(codes)
+        return np.broadcast_to(logs, block.shape)
+
+    def logs(self, block: Block) -> Floats:
+        """(T, H): the log posterior probability."""
+        logs = self.job.evidence(block)
+        logs += self.log_rest(block)
+        return logs
+
+    def average(self, shard: int, part: Callable[[Block, Floats], Floats]) -> Floats:
+        """The sum of `part(block, log_rest)` over the subsets that are not empty."""
+        parts = [part(b, self.log_rest(b)) for b in self.job.blocks(shard) if b.tails.size]
+        return np.asarray(np.sum(parts, axis=0))
+
+    def joint(self, shard: int, columns: Ints) -> Floats:
+        """The probability that both of two distinct columns are in."""
+        joint = np.zeros((len(columns), len(columns)))
+        for block in self.job.blocks(shard):
+            weights = np.exp(self.logs(block))
+            heads, tails = indicator(block.heads, columns), indicator(block.tails, columns)
+            first, second = np.flatnonzero(tails.any(axis=0)), np.flatnonzero(heads.any(axis=0))
+            tails, heads = tails[:, first], heads[:, second]
+            across = tails.T @ weights @ heads
+            joint[np.ix_(first, first)] += (tails.T * weights.sum(axis=1)) @ tails
+            joint[np.ix_(second, second)] += (heads.T * weights.sum(axis=0)) @ heads
+            joint[np.ix_(first, second)] += across
+            joint[np.ix_(second, first)] += across.T
+        return joint
+
+    def support(self, shard: int, unit: float) -> Floats:
+        """Rows of a weight and a subset: each subset above `unit`, and a sample of the others."""
+        rng, found = np.random.default_rng(shard), []
+        for block in self.job.blocks(shard):
+            cells, weights = thinned(np.exp(self.logs(block)).ravel(), unit, rng.random())
+            found.append(np.column_stack([weights, block.subsets(cells, self.width)]))
+        return np.vstack(found)
+
+    def located(self, shard: int, points: Floats, edges: Floats) -> Ints:
+        """The subsets at sorted points of the cumulative probability, which has these edges."""
+        points = points[slice(*points.searchsorted(edges[shard : shard + 2]))] - edges[shard]
+        points, found = points * (1 - 1e-9), []  # so that rounding leaves none past the end
+        for block in self.job.blocks(shard):
+            if len(points):
+                ends = np.exp(self.logs(block)).cumsum()
+                inside = points[points < ends[-1]]
+                found.append(block.subsets(ends.searchsorted(inside, "right"), self.width))
+                points = points[len(inside) :] - ends[-1]
+        return np.vstack(found)
 
 
-def at_most(weights: Floats, count: int) -> tuple[Ints, Floats]:
-    """`thinned` to about `count`, with weights that sum to 1. Fewer than that are all kept."""
-    kept = np.flatnonzero(weights > NEGLIGIBLE / len(weights))
-    shares = weights[kept]
-    if len(kept) > count:
-        which, shares = thinned(shares, _unit(shares, count), 0.5)
-        kept = kept[which]
-    return kept, shares / shares.sum()
+def _visit(shared: tuple[Tilted, Visitor, bool], shards: list[int]) -> Array:
+    keep_memory()
+    tilted, visitor, stack = shared
+    return _combined([visitor(tilted, shard) for shard in shards], stack)
+
+
+def _combined(parts: list[Array], stack: bool) -> Array:
+    return np.vstack(parts) if stack else np.asarray(sum(parts))
 
 
 @dataclass(frozen=True, eq=False)
 class Revisit:
-    """The posterior under one tilt, computed anew for the shards that matter."""
+    """Passes over the shards that matter under one tilt, by the first pass's ledger."""
 
     job: Job
     ledger: Floats  # rows of (source, shard, score, peak, log mass)
     tilt: Tilt
+    cores: int
+    progressbar: bool
 
     @cached_property
-    def _shards(self) -> tuple[float, Floats, Floats]:
-        """The log of the total mass; each shard's probability, and its best subset's log of it."""
+    def _shards(self) -> tuple[Tilted, Floats, Floats]:
+        """The posterior; each shard's probability; and the log probability of its best subset."""
         _, shard, score, peak, log_mass = self.ledger[self.ledger[:, 0] == self.tilt.source].T
         tilt, peaks = self.tilt.strength * score, np.full(self.job.shards, -np.inf)
         total = float(log_sum_exp(log_mass + tilt))
         np.maximum.at(peaks, shard.astype(int), peak + tilt - total)
         shares = np.bincount(shard.astype(int), np.exp(log_mass + tilt - total), len(peaks))
-        return total, shares, peaks
+        return Tilted(self.job, self.tilt, total), shares, peaks
 
-    @property
-    def _width(self) -> int:
-        return max(self.job.model.sizes[-1], 1)
+    def _pass(self, visitor: Visitor, stack: bool = False, shards: Ints | None = None) -> Array:
+        """The sum, or the stack, of the visitor's results; by default on all shards that matter."""
+        tilted, shares, _ = self._shards
+        if shards is None:
+            order = np.argsort(shares)
+            shards = np.sort(order[shares[order].cumsum() > NEGLIGIBLE])
+        run = Run(self.cores, None, self.progressbar)
+        run.fold(
+            "Averaging",
+            _visit,
+            (tilted, visitor, stack),
+            self.job.tasks(shards.tolist()),
+            lambda state, _, part: {"all": _combined([*state.values(), part], stack)},
+        )
+        return run.state["all"]
 
-    def _logs(self, block: Block, evidence: Floats) -> Floats:
-        """Turn a block's log evidence, in place, into log posterior probabilities."""
-        evidence += block.log_prior(self.job.model.subset_prior)
-        evidence -= self._shards[0]
-        if self.tilt.strength:
-            values, codes = self.job.scorers[self.tilt.source](block)
-            evidence += (self.tilt.strength * values).take(codes)
-        return evidence
+    def average(self, part: Callable[[Block, Floats], Floats]) -> Floats:
+        """A posterior average that the evidence can sum by block. It is 0 for the empty subset."""
+        return self._pass(partial(Tilted.average, part=part))
 
-    def _weights(self, block: Block) -> Floats:
-        logs = self._logs(block, self.job.evidence(block))
-        return np.exp(logs, out=logs)
+    def joint(self, columns: Ints) -> Floats:
+        """The probability that both of two distinct columns are in."""
+        return self._pass(partial(Tilted.joint, columns=columns))
 
-    def _blocks(self) -> Iterator[Block]:
-        keep_memory()
-        order = np.argsort(shares := self._shards[1])
-        for shard in np.sort(order[shares[order].cumsum() > NEGLIGIBLE]).tolist():
-            yield from self.job.blocks(shard)
+    def support(self, subsets: int) -> tuple[Ints, Floats]:
+        """Weighted subsets that stand for all of these many."""
+        unit = 1 / SUPPORT if subsets > SUPPORT else NEGLIGIBLE / subsets
+        rows = self._pass(partial(Tilted.support, unit=unit), stack=True)
+        return rows[:, 1:].astype(np.intp), rows[:, 0] / rows[:, 0].sum()
+
+    def sample(self, count: int, rng: np.random.Generator) -> Ints:
+        """Independent draws of the subset."""
+        edges = np.append(0, self._shards[1].cumsum())
+        points = np.sort(rng.random(count)) * edges[-1]
+        shards = np.unique(edges.searchsorted(points, "right") - 1)
+        visitor = partial(Tilted.located, points=points, edges=edges)
+        return rng.permutation(self._pass(visitor, stack=True, shards=shards))
 
     def best(self, count: int) -> tuple[Ints, Floats]:
         """The most probable subsets, and their probabilities. It visits at most `count` shards."""
-        peaks = self._shards[2]
-        subsets, logs, least = np.empty((0, self._width), np.intp), np.empty(0), -1e299
+        tilted, _, peaks = self._shards
+        subsets, logs, least = np.empty((0, tilted.width), np.intp), np.empty(0), np.log(1e-300)
         for shard in np.argsort(-peaks, kind="stable").tolist():
             if peaks[shard] <= least:
                 break
             for block in self.job.blocks(shard):
-                found = self._logs(block, self.job.evidence(block)).ravel()
+                found = tilted.logs(block).ravel()
                 cells = np.flatnonzero(found > least)
                 if len(cells) > count:
                     cells = np.sort(cells[np.argpartition(-found[cells], count)[:count]])
                 logs = np.append(logs, found[cells])
                 order = np.argsort(-logs, kind="stable")[:count]
-                subsets = np.vstack([subsets, block.subsets(cells, self._width)])[order]
+                subsets = np.vstack([subsets, block.subsets(cells, tilted.width)])[order]
                 logs = logs[order]
                 least = logs[-1] if len(logs) == count else least
         return subsets, np.exp(logs)
-
-    def joint(self, columns: Ints) -> Floats:
-        """The probability that both of two distinct columns are in."""
-        joint = np.zeros((len(columns), len(columns)))
-        for block in self._blocks():
-            weights = self._weights(block)
-            heads, tails = indicator(block.heads, columns), indicator(block.tails, columns)
-            some = np.flatnonzero(tails.any(axis=0))
-            tails = tails[:, some]
-            across = tails.T @ weights @ heads
-            joint += (heads.T * weights.sum(axis=0)) @ heads
-            joint[np.ix_(some, some)] += (tails.T * weights.sum(axis=1)) @ tails
-            joint[some] += across
-            joint[:, some] += across.T
-        return joint
-
-    def moments(self, evidence: LinearEvidence) -> Floats:
-        """(2, p): the first two moments of the coefficients of a model without interactions."""
-        sums = np.zeros((2, len(self.job.model.columns)))
-        for block in self._blocks():
-            if block.tails.size:
-                fit = evidence.fit(block)
-                logs = self._logs(block, evidence.of_fit(block, fit.unexplained.copy()))
-                sums += evidence.block_moments(fit, block.sizes, np.exp(logs, out=logs))
-        return sums
-
-    def support(self, count: int) -> tuple[Ints, Floats]:
-        """About `count` weighted subsets that stand for all; exactly all, if no more matter."""
-        subsets, weights, rng = [], np.empty(0), np.random.default_rng(0)
-        unit = NEGLIGIBLE / (len(self.job.plan) * 2**16)
-        for block in self._blocks():
-            cells, shares = thinned(self._weights(block).ravel(), unit, rng.random())
-            weights = np.append(weights, shares)
-            if len(weights) > 2 * count:
-                kept, weights = thinned(weights, unit := _unit(weights, count), rng.random())
-                earlier = np.vstack([*subsets, np.empty((0, self._width), np.intp)])
-                subsets = [earlier[kept[kept < len(earlier)]]]
-                cells = cells[kept[kept >= len(earlier)] - len(earlier)]
-            subsets.append(block.subsets(cells, self._width))
-        return np.vstack(subsets), weights / weights.sum()
-
-    def sample(self, count: int, rng: np.random.Generator) -> Ints:
-        """Independent draws of the subset."""
-        shares, drawn = self._shards[1], []
-        counts = rng.multinomial(count, shares / shares.sum())
-        keep_memory()
-        for shard in np.flatnonzero(counts).tolist():
-            # Uniform points on the shard's stretch of the cumulative probability.
-            points = np.sort(rng.random(counts[shard])) * shares[shard] * (1 - 1e-9)
-            for block in self.job.blocks(shard):
-                if len(points):
-                    edges = self._weights(block).cumsum()
-                    inside = points[points < edges[-1]]
-                    drawn.append(block.subsets(edges.searchsorted(inside, "right"), self._width))
-                    points = points[len(inside) :] - edges[-1]
-        return rng.permutation(np.vstack(drawn))

@@ -10,8 +10,10 @@ from bayesieve.inference.checkpoint import Checkpoint
 from bayesieve.inference.workers import progress, workers
 from bayesieve.models.checks import Array
 
-SAVE_EVERY = 10.0
-"""Seconds between checkpoints."""
+SAVE_EVERY, SHOW_AFTER = 10.0, 0.5
+"""Seconds between checkpoints, and before a run counts as long enough for a progress bar."""
+
+_NOWHERE = Checkpoint(None, "")
 
 type State = dict[str, Array]
 
@@ -27,7 +29,7 @@ class Run:
     cores: int
     client: Any
     progressbar: bool
-    checkpoint: Checkpoint
+    checkpoint: Checkpoint = _NOWHERE
     state: State = field(default_factory=dict)
 
     @contextmanager
@@ -57,7 +59,7 @@ class Run:
                 if time.monotonic() > saved + SAVE_EVERY:
                     self.checkpoint.write(self.state)
                     saved = time.monotonic()
-                if show is None and time.monotonic() > started + 0.5:
+                if show is None and time.monotonic() > started + SHOW_AFTER:
                     show = stack.enter_context(progress(self.progressbar))
                 if show is not None:
                     show(description, (done + 1) / len(tasks))

@@ -19,8 +19,13 @@ def _checked(pivots: Floats) -> Floats:
     return pivots if pivots.min() > DEPENDENT else np.where(pivots > DEPENDENT, pivots, np.nan)
 
 
+def _known(values: Floats) -> Floats:
+    """With 0 for what a dependent subset left as NaN."""
+    return np.nan_to_num(values) if np.isnan(values.min(initial=0)) else values
+
+
 def _triangle(size: int) -> list[Floats]:
-    """Room for a tree: row i of the lower triangle is (i + 1, 2^i). It is kept for the next."""
+    """Room for a tree's rows, which the next tree reuses. The padding spreads them over the cache."""
     if len(getattr(_scratch, "rows", ())) != size:
         _scratch.rows = [np.empty((size - i, 2**i + 8))[:, : 2**i] for i in range(size)]
     return list(_scratch.rows)
@@ -73,11 +78,13 @@ class Tree:
         """
         matrix, spread = weights.reshape(1, 1, -1), spreads.ravel()
         for row in reversed(self.fixed_rows + self.rows[:-1]):
-            batch, inverse = row.shape[1], np.fmax(1 / _checked(row[0]), 0)
-            ratios, taken = np.nan_to_num(row[1:] * -inverse, copy=False), matrix[:, :, -batch:]
+            batch, inverse = row.shape[1], -1 / _checked(row[0])
+            ratios, taken = row[1:] * inverse, matrix[:, :, -batch:]
+            if np.isnan(inverse.min()):
+                ratios, inverse = np.nan_to_num(ratios), np.nan_to_num(inverse)
             parent = np.empty((len(row), len(row), batch))
             parent[1:, 0] = np.einsum("ijb,jb->ib", taken, ratios, out=parent[0, 1:])
-            parent[0, 0] = np.einsum("ib,ib->b", parent[0, 1:], ratios) + spread[-batch:] * inverse
+            parent[0, 0] = np.einsum("ib,ib->b", parent[0, 1:], ratios) - spread[-batch:] * inverse
             if batch < len(spread):
                 np.add(matrix[:, :, :batch], taken, out=parent[1:, 1:])
                 spread = spread[:batch] + spread[batch:]
@@ -108,8 +115,12 @@ class Fan:
             factor[i, i:] *= 1 / np.sqrt(_checked(factor[i, i]))
         on_y, on_tails = factor[:, k], factor[:, k + 1 :]
         lengths = np.einsum("tn,tn->t", tails, tails)[:, None]
-        self.pivots = _checked(lengths - np.einsum("cth,cth->th", on_tails, on_tails))
-        cross = (tails @ vectors[-1])[:, None] - np.einsum("ch,cth->th", on_y, on_tails)
+        pivots = np.einsum("cth,cth->th", on_tails, on_tails)
+        np.subtract(lengths, pivots, out=pivots)
+        np.putmask(pivots, block.repeats, 1)  # they get no mass, and NaN would be slower
+        self.pivots = _checked(pivots)
+        cross = np.einsum("ch,cth->th", on_y, on_tails)
+        np.subtract((tails @ vectors[-1])[:, None], cross, out=cross)
         self.last = cross / self.pivots
         cross *= self.last
         self.unexplained = np.subtract(1 - (on_y**2).sum(axis=0), cross, out=cross)
@@ -122,8 +133,7 @@ class Fan:
         for i in reversed(range(k)):
             solved[i] -= np.einsum("ch,cth->th", factor[i, i + 1 : k], solved[i + 1 :])
             solved[i] /= factor[i, i]
-        np.nan_to_num(solved, copy=False)
-        last, extra = np.nan_to_num(self.last), np.nan_to_num(spreads / self.pivots)
+        solved, last, extra = map(_known, (solved, self.last, spreads / self.pivots))
         alone, on_tails = solved[:, k], solved[:, k + 1 :]
         mean = weights * last
         square = mean * last + extra

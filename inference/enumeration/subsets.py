@@ -10,6 +10,9 @@ import numpy as np
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.priors import SubsetPrior
 
+FREE_COLUMNS, BLOCK_CELLS = 16, 2**16
+"""The sizes of blocks: large enough to hide NumPy's overhead, small enough for the cache."""
+
 NO_TAIL = np.empty((1, 0), np.intp)
 
 
@@ -109,7 +112,7 @@ class Cube:
     @property
     def free(self) -> int:
         """How many columns vary within a block."""
-        return min(self.p, 16)
+        return min(self.p, FREE_COLUMNS)
 
     def __len__(self) -> int:
         return 1 << (self.p - self.free)
@@ -125,23 +128,20 @@ class Cube:
 
 @dataclass(frozen=True)
 class Growth:
-    """Subsets size by size: a block's heads lack one column, and its tails are the later ones.
-
-    `cells` gives for each size about how many subsets a block should hold.
-    """
+    """Subsets size by size: a block's heads lack one column, and its tails are the later ones."""
 
     p: int
-    cells: dict[int, int]
+    sizes: range
 
     @cached_property
     def _spans(self) -> Ints:
         spans = []
-        for size, cells in self.cells.items():
+        for size in self.sizes:
             below = _binomials(self.p, max(size - 1, 0)).tolist()
             start, total = 0, below[self.p - 1]
             while start < total:
                 later = self.p - bisect_right(below, start) if size > 1 else self.p
-                stop = min(total, start + max(16, cells // (later + size)))
+                stop = min(total, start + max(16, BLOCK_CELLS // (later + size)))
                 spans.append((size, start, stop))
                 start = stop
         return np.array(spans)

@@ -69,15 +69,13 @@ def merged(tallies: Sequence[Tally]) -> Tally:
 def _sums(codes: Ints, count: int, labels: Ints, width: int, weights: Floats) -> Floats:
     """(count, width): the weights summed by code and label."""
     cells = codes * width + labels
-    if cells.shape != weights.shape:
-        cells, weights = np.broadcast_arrays(cells, weights)
     return np.bincount(cells.ravel(), weights.ravel(), count * width).reshape(count, width)
 
 
 def _by_column(block: Block, of_tails: Floats, of_heads: Floats, p: int) -> Floats:
-    codes = np.arange(len(of_heads))[:, None, None]
-    sums = _sums(codes, len(codes), block.heads.T + 1, p + 1, of_heads[:, None])
-    sums = sums + _sums(codes, len(codes), block.tails.T + 1, p + 1, of_tails[:, None])
+    codes, sums = np.arange(len(of_heads))[:, None, None], np.zeros((len(of_heads), p + 1))
+    for rows, mass in ((block.heads, of_heads), (block.tails, of_tails)):
+        sums += _sums(codes, len(codes), rows.T + 1, p + 1, mass.repeat(rows.shape[1], axis=0))
     return sums[:, 1:]
 
 
@@ -118,7 +116,12 @@ def scored_tally(
     peak, mass = _scaled(codes, count, log_mass)
     of_tails = _sums(codes, count, np.arange(tails)[:, None], tails, mass)
     of_heads = _sums(codes, count, np.arange(heads), heads, mass)
-    by_size = _sums(codes, count, np.minimum(block.sizes, largest), largest + 1, mass)
+    sizes = np.minimum(block.sizes, largest)
+    if len(sizes) == 1:  # the head settles the size
+        each = np.arange(count)[:, None].repeat(heads, axis=1)
+        by_size = _sums(each, count, sizes, largest + 1, of_heads)
+    else:
+        by_size = _sums(codes, count, sizes, largest + 1, mass)
     top, prior = _scaled(codes, count, np.broadcast_to(log_prior, block.shape))
     totals = np.bincount(codes.ravel(), prior.ravel(), count)
     kept = totals > 0
