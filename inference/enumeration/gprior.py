@@ -53,15 +53,11 @@ class GPrior:
         """The posterior mean of σ² per unit of the sum of squares; NaN if there is none."""
         return 1 / (self.m - 2) if self.m > 2 else np.nan
 
-    def log_terms(self, rank: Ints | int, unexplained: Floats) -> Floats:
+    def log_terms(self, rank: int, unexplained: Floats) -> Floats:
         """(..., nodes): each node's part of the Bayes factor."""
         g, log_weights = self.nodes
         fit = np.log1p(g * np.maximum(unexplained, PERFECT)[..., None])
-        return (
-            log_weights
-            + (self.m - np.asarray(rank)[..., None]) / 2 * np.log1p(g)
-            - self.m / 2 * fit
-        )
+        return np.asarray(log_weights + (self.m - rank) / 2 * np.log1p(g) - self.m / 2 * fit)
 
     def log_bayes_factor(self, rank: Ints, unexplained: Floats) -> Floats:
         """Against the empty model; -inf where `unexplained` is NaN. It overwrites `unexplained`."""

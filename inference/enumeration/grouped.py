@@ -50,16 +50,14 @@ def _variance_nodes(factor: Factor, Z: Floats, y: Floats, reach: float) -> tuple
     if factor.covariance_prior is not None:
         shape, scale = factor.covariance_prior[0] / 2, factor.covariance_prior[1].item() / 2
     effects, _, rank, _ = np.linalg.lstsq(Z, y, rcond=1e-8)
-    firm = shape + rank / 2
-    low = np.log(scale / (firm + 20 + np.sqrt(40 * firm)))
-    high = (
-        np.log((scale + effects @ effects * reach / 2) / firm) + 20 / firm + np.sqrt(40 / firm) / 2
-    )
-    variances = np.exp(np.arange(low, min(high, low + 60), min(0.5, 0.85 / np.sqrt(firm + 1))))
-    step = np.log(variances[1] / variances[0])
-    return variances, np.log(step) + shape * np.log(scale / variances) - gammaln(
-        shape
-    ) - scale / variances
+    # The posterior falls as exp(-scale / a) on the left, and as a^-firmness on the right.
+    firmness = shape + max(rank, 1) / 2
+    low = np.log(scale / (firmness + 20 + np.sqrt(40 * firmness)))
+    peak = np.log((scale + effects @ effects * reach / 2) / firmness)
+    step = min(0.5, 0.85 / np.sqrt(firmness + 1))
+    variances = np.exp(np.arange(low, peak + 18 / firmness + np.sqrt(20 / firmness), step))
+    logs = np.log(step) + shape * np.log(scale / variances) - gammaln(shape) - scale / variances
+    return variances, logs if rank else logs - log_sum_exp(logs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +111,10 @@ class Quadrature:
 
         # Given the rest, U has covariance σ² · root root', and M = I - Z̃ root root' Z̃'.
         sd = np.sqrt(np.repeat(self.variances, np.array(sizes, int), axis=1))
-        values, vectors = np.linalg.eigh(sd[:, :, None] * (Z.T @ Z) * sd[:, None, :])
-        values = 1 + np.maximum(values, 0)
-        self.root = sd[:, :, None] * vectors / np.sqrt(values)[:, None, :]
+        triangle = np.linalg.qr(np.vstack([Z, np.zeros((Z.shape[1],) * 2)]), mode="r")
+        _, singular, vectors = np.linalg.svd(triangle * sd[:, None, :])
+        values = 1 + singular**2
+        self.root = sd[:, :, None] * vectors.mT / np.sqrt(values)[:, None, :]
         self.log_weights = log_weights - np.log(values).sum(axis=1) / 2
         self.on_y = y @ Z @ self.root
 
@@ -139,7 +138,7 @@ class Quadrature:
                 growth = 1 + g[:, None] * np.maximum(1 - values, 0)[:, :, None]
                 variance = g[:, None] / growth
                 mean = variance * cross
-                total = 1 - (self.on_y**2).sum(axis=1)[:, None]
+                total = np.maximum(1 - (self.on_y**2).sum(axis=1), PERFECT)[:, None]
                 squares = np.maximum(total - np.vecdot(mean, cross), total / (1 + g) + PERFECT)
                 dropped = (terms - basis.rank)[:, None, None] * np.log1p(g)
                 volume = np.log(growth).sum(axis=-1) - dropped + self.prior.m * np.log(squares)
@@ -229,7 +228,8 @@ class Quadrature:
         for node in np.unique(nodes[0]):
             there = nodes[0] == node
             effects[there] = (effects[there] + pull[there] @ self.root[node]) @ self.root[node].T
-        beta, effects, sigma = beta * self.scale, effects * self.scale, sigma * self.scale
+        for values in (beta, effects, sigma):
+            values *= self.scale
         noise = (
             sigma[:, None] * rng.standard_normal((count, len(self.fixed_root))) @ self.fixed_root.T
         )

@@ -19,6 +19,9 @@ from bayesieve.models.probit import ProbitMixed
 FIRST_POINTS, MOST_POINTS = 16, 2**19
 """Per subset and replicate."""
 
+MOST_NODES = 2**34
+"""Of quadrature, over all subsets."""
+
 MOST_WORK = 2**24
 """The most points per replicate in one round, beyond 16 times the first round's."""
 
@@ -63,6 +66,12 @@ def integrate(run: Run, model: Regression, precision: float, seed: int) -> State
     method = integrator(model)
     subsets = Listed.of(len(model.columns), visited_sizes(model)).rows
     count, width = subsets.shape
+    if isinstance(method, Quadrature) and count * method.nodes > MOST_NODES:
+        raise InputError(
+            f"This model has {count:,} subsets, and each takes {method.nodes:,} nodes of quadrature. "
+            f"Either cap the size in the prior, for {MOST_NODES // method.nodes:,} subsets or fewer, "
+            "or use bs.sample."
+        )
     run.state = run.state or {
         "log_evidence": np.full(count, -np.inf),
         "variance": np.zeros(count),

@@ -31,21 +31,29 @@ def visited_sizes(model: Regression) -> range:
     return model.subset_prior.sizes if model.scores else model.sizes
 
 
-def _limit(model: Regression, largest: int) -> int:
+def _fills_cube(model: Regression, count: int) -> bool:
+    """Whether visiting all 2^p subsets is quicker than picking out these many."""
+    return not model.interactions and 1 << len(model.columns) <= 8 * count
+
+
+def _limit(model: Regression, largest: int, count: int) -> int:
+    """The most subsets to take: a few hours on one core, or what can be kept in memory."""
     if not closed_form(model):
-        return 10**6
+        return 2**19
     if model.interactions:
         return 2**42 >> 3 * min(max(largest, 2), 7)
-    return 2**40 if largest >= len(model.columns) / 2 else 2**36
+    return 2**40 if _fills_cube(model, count) else 2**36
 
 
 def checked_count(model: Regression) -> int:
     """The number of subsets to visit, if that can be done."""
     p, sizes = len(model.columns), visited_sizes(model)
     count = count_subsets(p, sizes)
-    if count > (limit := _limit(model, sizes[-1])):
+    if count > (limit := _limit(model, sizes[-1], count)):
         cap = 1
-        while cap < p and count_subsets(p, range(cap + 2)) <= _limit(model, cap + 1):
+        while cap < p and (more := count_subsets(p, range(cap + 2))) <= _limit(
+            model, cap + 1, more
+        ):
             cap += 1
         shown = f"{count:,}" if count < 10**21 else f"about 10^{log10(count):.0f}"
         raise InputError(
@@ -89,11 +97,11 @@ class Job:
         count = count_subsets(p, sizes)
         covered = max((score.matched for score in model.scores if score.kind == "cover"), default=0)
         tabulated = sizes[-1] > MAX_COVERED or 1 << covered <= min(8 * count, 2**MAX_TABULATED)
-        scorers = tuple(Scorer(score, tabulated) for score in model.scores)
+        scorers = tuple(Scorer.of(score, tabulated) for score in model.scores)
         if not isinstance(model, Linear) or model.factors:
             return cls(model, Listed.of(p, sizes), Kept(arrays["log_evidence"]), scorers)
-        plan: Plan = Growth(p, sizes)
-        if 1 << p <= 8 * count and tabulated and not model.interactions:
+        plan: Plan = Growth(p, sizes, model.interactions)
+        if tabulated and _fills_cube(model, count):
             plan = Cube(p)
         evidence = (ProductEvidence if model.interactions else LinearEvidence)(model)
         return cls(model, plan, evidence, scorers)

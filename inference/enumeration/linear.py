@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesieve.inference.enumeration.bases import Bases, bases
+from bayesieve.inference.enumeration.bases import Bases, bases, nuisance_basis
 from bayesieve.inference.enumeration.gprior import GPrior
 from bayesieve.inference.enumeration.products import LARGEST_SIZE, ProductFit, Samples
 from bayesieve.inference.enumeration.schur import Fan, Tree
@@ -18,7 +18,6 @@ from bayesieve.models.design import Rows, blocks
 from bayesieve.models.linear import Linear
 
 type Cells = tuple[slice, slice]
-CH = 2
 
 
 class LinearEvidence:
@@ -26,8 +25,10 @@ class LinearEvidence:
 
     def __init__(self, model: Linear) -> None:
         self.model, self.prior = model, GPrior.of(model)
-        self.response = model.residual / np.linalg.norm(model.residual)
-        vectors = np.vstack([model.design(), self.response])
+        # Without an intercept y keeps a constant part, but no term can explain any of that.
+        y, nuisance = model.residual, nuisance_basis(model, model.training)
+        self.response = (y - nuisance @ y @ nuisance) / np.linalg.norm(y)
+        vectors = np.vstack([model.design(), y / np.linalg.norm(y)])
         if vectors.shape[1] > 4 * len(vectors):  # the same inner products from shorter vectors
             vectors = np.linalg.qr(vectors.T, mode="r").T
         self.vectors = np.ascontiguousarray(vectors)
@@ -73,7 +74,7 @@ class ProductEvidence(LinearEvidence):
             return super().__call__(block)
         rank, unexplained = np.zeros(block.shape, np.intp), np.full(block.shape, np.nan)
         pending = self._independent(block)
-        for cells, fit, trusted in self._together(block, pending):
+        for cells, fit, trusted in self._together(block, pending, literal=False):
             rank[cells], unexplained[cells] = fit.rank, np.where(trusted, fit.unexplained, np.nan)
         for at, basis, _, left in self._one_by_one(block, pending):
             rank.flat[at], unexplained.flat[at] = basis.rank, left
@@ -82,25 +83,25 @@ class ProductEvidence(LinearEvidence):
     def moments(self, block: Block, log_rest: Floats) -> Floats:
         """(2, p): the block's part of the first two moments of the main effects."""
         projection, pending = self.model.projection, self._independent(block)
-        sums = np.zeros((2, len(projection.sd)))
+        sums = np.zeros((2, p := len(projection.sd)))
         for cells, fit, trusted in self._together(block, pending):
             factors = self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)
             parts = _two_moments(factors, *fit.main_effects())
-            np.add.at(sums, (slice(None), fit.heads.T), parts[:, :-1].sum(axis=2))
+            sums += _by_column(fit.heads.T, parts[:, :-1].sum(axis=2), p)
             sums[:, fit.first :] += parts[:, -1].sum(axis=2)
         sums *= (np.nan_to_num(projection.length, posinf=0) / projection.sd) ** [[1], [2]]
         for at, basis, fitted, left in self._one_by_one(block, pending):
             factors = self._factors(basis.rank, left, log_rest.flat[at])
             estimate, inverse = np.vecmat(fitted, basis.mains).T, (basis.mains**2).sum(axis=1).T
             columns = block.subsets(at, len(estimate)).T
-            np.add.at(sums, (slice(None), columns), _two_moments(factors, estimate, inverse))
+            sums += _by_column(columns, _two_moments(factors, estimate, inverse), p)
         return sums
 
     def term(self, block: Block, log_rest: Floats, rows: Rows) -> Floats:
         """The block's part of the mean of the selected terms on new rows."""
         total, pending = np.zeros(len(rows.X)), self._independent(block)
         new = Samples.of(self.model, rows)
-        for cells, fit, trusted in self._together(block, pending, len(rows.X)):
+        for cells, fit, trusted in self._together(block, pending, new_rows=len(rows.X)):
             total += fit.predict(
                 self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)[0], new
             )
@@ -119,21 +120,21 @@ class ProductEvidence(LinearEvidence):
         return [weights * moment for moment in self.prior.moments(rank, unexplained)]
 
     def _independent(self, block: Block) -> Array:
-        allowed = np.logical_not(block.repeats) & (block.sizes <= self.model.sizes[-1])
+        allowed = block.own & (block.sizes <= self.model.sizes[-1])
         return np.asarray(allowed & ~np.isnan(self._fit(block).unexplained))
 
     def _together(
-        self, block: Block, pending: Array, new_rows: int = 0
+        self, block: Block, pending: Array, literal: bool = True, new_rows: int = 0
     ) -> Iterator[tuple[Cells, ProductFit, Array]]:
         """The fast fits, and which of each to trust. Those are taken off `pending`."""
         (tails, heads), k = block.shape, block.heads.shape[1]
         if k >= LARGEST_SIZE:
             return
         width = 4**k * (tails + len(self.response) // 4) + 2**k * new_rows
-        for some in blocks(heads, CH * width):
+        for some in blocks(heads, 2 * width):
             first = block.heads[some.start].max(initial=-1) + 1
             cells = slice(first - block.tails[0, 0], None), some
-            fit = ProductFit(self.samples, self.response, block.heads[some], first)
+            fit = ProductFit(self.samples, self.response, block.heads[some], first, literal)
             trusted = pending[cells] & ~fit.doubtful
             pending[cells] &= fit.doubtful
             yield cells, fit, trusted
@@ -150,3 +151,7 @@ class ProductEvidence(LinearEvidence):
 
 def _two_moments(factors: list[Floats], estimate: Floats, inverse: Floats) -> Floats:
     return np.array([factors[0] * estimate, factors[1] * estimate**2 + factors[2] * inverse])
+
+
+def _by_column(columns: Ints, moments: Floats, p: int) -> Floats:
+    return np.array([np.bincount(columns.ravel(), moment.ravel(), p) for moment in moments])

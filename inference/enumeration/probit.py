@@ -60,11 +60,11 @@ def summed_log_cdf(eta: Floats) -> Floats:
 def _sobol(dimension: int, count: int) -> Array:
     from scipy.stats.qmc import Sobol
 
-    return (Sobol(dimension, bits=_BITS, rng=0).random(count) * 2**_BITS).astype(np.uint32)
+    return np.asarray(Sobol(dimension, bits=_BITS, rng=0).random(count) * 2**_BITS, np.uint32)
 
 
 def _wishart(factor: Factor) -> tuple[float, Floats, int]:
-    """A factor's prior as inverse-Wishart: its freedom, its scale, and how many vectors share it."""
+    """A factor's prior as inverse-Wishart: freedom, scale, and how many vectors share it."""
     if factor.covariance_prior is not None:
         return *factor.covariance_prior, len(factor.levels)
     shape, scale = np.array(factor.variance_prior)
@@ -219,7 +219,8 @@ class Importance:
                     drawn = rng.choice(theta[own], counts[number], p=weights[own])
                     beta[places[number], :k] = drawn[:, :k] @ basis.mains[own]
                     rest[places[number]] = drawn[:, k:]
-        covariances, ones = [rest[:, :0]], np.ones(len(subsets))
+        covariances: list[Floats] = [rest[:, :0]]
+        ones = np.ones(len(subsets))
         for place, freedom, scale, count in self._factors(len(self.shared)):
             U = rest[:, place].reshape(len(rest), count, -1)
             covariances.append(_inverse_wishart(freedom + count, scale + U.mT @ U, rng))

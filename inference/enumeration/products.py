@@ -1,7 +1,7 @@
 """Least squares with all-order interactions, for a whole `Growth` block.
 
-If P holds every product of a head's columns, the constant too, then adding column x adds the terms
-x∘P. Their inner products with each other, with the head's orthonormal basis and with y are linear
+If Q is an orthonormal basis of the products of a head's columns, the constant among them, then one
+more column x adds the terms x∘Q. Their inner products with Q, with each other and with y are linear
 in x or x², so matrix products give them for every tail at once. The batch is the last axis.
 """
 
@@ -47,65 +47,78 @@ class Samples:
 class ProductFit:
     """The fits of H heads, each with each of the T columns from `first` on.
 
+    y must be orthogonal to the constant and W. Coefficients and predictions need a `literal` fit,
+    which takes x∘P for the raw products P in place of x∘Q. That is slower and spans the same
+    space, but of dependent terms it drops the very ones that the rank rule does.
+
     Attributes
     ----------
     rank, unexplained, doubtful : (T, H)
         A doubtful fit cannot be trusted to follow the rank rule, and must be made another way.
     """
 
-    def __init__(self, data: Samples, y: Floats, heads: Ints, first: int) -> None:
+    def __init__(self, data: Samples, y: Floats, heads: Ints, first: int, literal: bool) -> None:
         self.heads, self.first, tails = heads, first, data.columns[first:]
         products, (fixed, n) = data.products(heads), data.nuisance.shape
         self.scales = product_scales(np.einsum("anh,anh->ah", products, products), n)
         products *= self.scales[:, None]
-        terms, known = len(products), fixed + len(products) - 1
-        self.known, shape = known, (len(tails), len(heads))
+        terms = len(products)
+        self.known = known = terms + fixed - 1
 
-        extended = np.empty((known, n + known, len(heads)))
+        # Q and then W, orthonormal; recipe[c] makes basis vector c from the products and W.
+        extended = np.empty((known, n + known * literal, len(heads)))
         basis, self.recipe = extended[:, :n], extended[:, n:]
-        basis[:fixed], basis[fixed:] = data.nuisance[:, :, None], products[1:]
-        self.recipe[:] = np.eye(known)[:, :, None]
+        basis[:terms], basis[terms:] = products, data.nuisance[1:, :, None]
+        self.recipe[:] = np.eye(known, known * literal)[:, :, None]
+        self.recipe[:terms] *= self.scales[:, None]
         left = orthonormalise(extended.mT, n)
-        # The constant explains nothing: it is either in the model already, or not allowed.
-        y = y - data.nuisance @ y @ data.nuisance
         self.explained = y @ basis
         residual = y[:, None] - np.einsum("ch,cnh->nh", self.explained, basis)
-        rank = np.tile((left > DEPENDENT).sum(axis=0), (len(tails), 1))
-        doubtful = np.tile(((left > _ROUNDING) & (left < _SAFE)).any(axis=0), (len(tails), 1))
+        unclear = (left < _SAFE) & ((left > _ROUNDING) | (np.arange(known) >= terms)[:, None])
+        self.rank: Ints = np.tile((left > DEPENDENT).sum(axis=0) - fixed, (len(tails), 1))
+        self.doubtful: Array = np.tile(unclear.any(axis=0), (len(tails), 1))
 
-        # factor[a] is the Cholesky row of new term a, with its diagonal inverted; the last is y's.
-        self.factor = factor = np.empty((terms + 1, known + terms, *shape))
-        column, squares = np.empty((terms + 1, *shape)), tails**2
-        for a, product in enumerate(products):
-            np.matmul(tails, basis * product, out=factor[a, :known])
-        factor[terms, :known] = 0
-        for a, product in enumerate(products):
-            np.matmul(squares, products[a:] * product, out=column[a:terms])
-            np.matmul(tails, residual * product, out=column[terms])
-            length, done = column[a].copy(), factor[a:, : known + a]
-            column[a:] -= np.einsum("bcth,cth->bth", done, done[0])
-            pivot = column[a]
-            kept = pivot > _SAFE * np.maximum(length, 1)
-            if not kept.all() or known + a >= n:
-                kept &= rank < n
-                # A dependent main effect displaces an earlier product, so the order matters.
-                unclear = (pivot > _ROUNDING * np.maximum(length, _SAFE)) & (rank < n)
-                doubtful |= ~kept & (unclear | (a == 0))
-                pivot[~kept] = np.inf
-            rank += kept
-            np.divide(1, np.sqrt(pivot), out=factor[a, known + a])
-            np.multiply(column[a + 1 :], factor[a, known + a], out=factor[a + 1 :, known + a])
+        # factor[a] holds the inner products of new term a, and becomes its row of the Cholesky
+        # factor, with the diagonal inverted. The last row is y's.
+        self.factor = factor = np.empty((terms + 1, known + terms, len(tails), len(heads)))
+        squares = tails**2
+        for a, multiplier in enumerate(products if literal else basis[:terms]):
+            if literal:
+                np.matmul(tails, basis * multiplier, out=factor[a, :known])
+                pairs = products[a:] * multiplier
+            else:
+                np.matmul(tails, pairs := basis[a:] * multiplier, out=factor[a, a:known])
+                factor[a + 1 : terms, a] = factor[a, a + 1 : terms]
+            np.matmul(squares, pairs[: terms - a], out=factor[a:terms, known + a])
+            np.matmul(tails, residual * multiplier, out=factor[terms, known + a])
+        self._factorise(np.maximum(_SAFE, DEPENDENT * n / np.maximum(left, DEPENDENT)), n - fixed)
         gained = np.einsum("cth,cth->th", factor[terms, known:], factor[terms, known:])
         self.unexplained: Floats = 1 - (self.explained**2).sum(axis=0) - gained
-        self.rank: Ints = rank - fixed
-        self.doubtful: Array = doubtful
+
+    def _factorise(self, safe: Floats, full_rank: int) -> None:
+        """Cholesky's method, a column at a time. A term stays if its pivot is above `safe`."""
+        factor, known = self.factor, self.known
+        for a in range(len(factor) - 1):
+            column, done = factor[a:, known + a], factor[a:, : known + a]
+            column[:-1] -= np.einsum("bcth,cth->bth", done[:-1], done[0])
+            column[-1] -= np.einsum("cth,cth->th", done[-1, known:], done[0, known:])
+            pivot, kept = column[0], column[0] > safe[a]
+            if not kept.all() or known + a >= full_rank:
+                room = self.rank < full_rank
+                kept &= room
+                # A dependent main effect displaces an earlier product, so the order matters.
+                self.doubtful |= ~kept & ((pivot > _ROUNDING) & room | (a == 0))
+                pivot[~kept] = np.inf
+            self.rank += kept
+            np.divide(1, np.sqrt(pivot), out=pivot)
+            column[1:] *= pivot
 
     def main_effects(self) -> tuple[Floats, Floats]:
         """(k + 1, T, H) each: the standardised columns' coefficients, and their entries of G⁻¹."""
         factor, known, k = self.factor, self.known, self.heads.shape[1]
         mains, terms = 2 ** np.arange(k), len(factor) - 1
         # rows[j, c]: how much of column j there is in basis vector c.
-        on_head = self.recipe[:, known - terms + mains].swapaxes(0, 1) * self.scales[mains, None]
+        on_head = self.recipe[:, mains].swapaxes(0, 1)
         rows = np.zeros((k + 1, terms, *factor.shape[2:]))
         rows[k, 0] = self.scales[0]
         np.einsum("jch,acth->jath", -on_head, factor[:terms, :known], out=rows[:k])
@@ -127,8 +140,8 @@ class ProductFit:
             added[a] *= factor[a, known + a]
         on_basis = self.explained * weights.sum(axis=0)
         on_basis -= np.einsum("ath,acth->ch", added, factor[:terms, :known])
-        on_terms, fixed = np.einsum("ch,cdh->dh", on_basis, self.recipe), len(new.nuisance)
-        slopes = new.columns[self.first :].T @ added
-        slopes[1:] += on_terms[fixed:, None]
-        total = np.einsum("anh,anh,ah->n", slopes, new.products(self.heads), self.scales)
-        return np.asarray(total + on_terms[:fixed].sum(axis=1) @ new.nuisance)
+        on_terms = np.einsum("ch,cdh->dh", on_basis, self.recipe)
+        slopes = new.columns[self.first :].T @ (added * self.scales[:, None])
+        slopes += on_terms[:terms, None]
+        total = np.einsum("anh,anh->n", slopes, new.products(self.heads))
+        return np.asarray(total + on_terms[terms:].sum(axis=1) @ new.nuisance[1:])

@@ -165,7 +165,7 @@ class ExactPosterior(Posterior):
 
     def _errors(self) -> dict[str, Array]:
         p = len(self.model.columns)
-        errors = np.zeros(p)
+        errors: Floats = np.zeros(p)
         if not isinstance(self.model, Linear):
             curvature = fitted_curvature(self.model, self._tally, self._tilt)
             curvature = curvature if self.info["fitted"] else -np.inf
@@ -198,7 +198,7 @@ class ExactPosterior(Posterior):
         if not isinstance(evidence, LinearEvidence):
             kept, weights = at_most(self._listing.weights, len(self._listing.weights))
             return integrator.predict(self._listing.subsets[kept], weights, rows)
-        fixed = self.model.fixed_design(rows) @ integrator.fixed_estimate
+        fixed: Floats = self.model.fixed_design(rows) @ integrator.fixed_estimate
         if isinstance(evidence, ProductEvidence):
             return fixed + integrator.scale * self._revisit.average(
                 partial(evidence.term, rows=rows)
@@ -211,8 +211,8 @@ class ExactPosterior(Posterior):
     def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats:
         if not isinstance(self._integrator, Quadrature):
             return predict_quantiles(self.model, self._draws_for(method), rows, levels)
-        subsets = self._support if method == "average" else (self._best(1)[0], np.ones(1))
-        return self._integrator.quantiles(*subsets, rows, levels)
+        subsets, weights = self._support if method == "average" else self._best(1)
+        return self._integrator.quantiles(subsets, weights / weights.sum(), rows, levels)
 
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         low, high = self.model.scores[source].bounds

@@ -25,7 +25,7 @@ def _known(values: Floats) -> Floats:
 
 
 def _triangle(size: int) -> list[Floats]:
-    """Room for a tree's rows, which the next tree reuses. The padding spreads them over the cache."""
+    """Room for a tree's rows, which the next tree reuses. Padding spreads them over the cache."""
     if len(getattr(_scratch, "rows", ())) != size:
         _scratch.rows = [np.empty((size - i, 2**i + 8))[:, : 2**i] for i in range(size)]
     return list(_scratch.rows)
@@ -117,7 +117,7 @@ class Fan:
         lengths = np.einsum("tn,tn->t", tails, tails)[:, None]
         pivots = np.einsum("cth,cth->th", on_tails, on_tails)
         np.subtract(lengths, pivots, out=pivots)
-        np.putmask(pivots, block.repeats, 1)  # they get no mass, and NaN would be slower
+        np.putmask(pivots, ~block.own, 1)  # repeats get no mass, and NaN would be slower
         self.pivots = _checked(pivots)
         cross = np.einsum("ch,cth->th", on_y, on_tails)
         np.subtract((tails @ vectors[-1])[:, None], cross, out=cross)

@@ -19,10 +19,17 @@ MAX_COVERED = 10
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """One source's score. If `tabulated`, covers are looked up in a table of all subsets."""
+    """One source's score."""
 
     source: ScoreTable
-    tabulated: bool
+    every_cover: Array | None  # by the bit mask of the selected pathway members
+
+    @classmethod
+    def of(cls, source: ScoreTable, tabulated: bool) -> "Scorer":
+        """If `tabulated`, covers are found once for all subsets. A `Cube` plan needs that."""
+        if tabulated and source.kind == "cover":
+            return cls(source, _cover_tables(source.table[None, 1:])[0][0])
+        return cls(source, None)
 
     def __call__(self, block: Block) -> tuple[Floats, Ints]:
         """The distinct scores in order, and (T, H) the position of each subset's among them."""
@@ -55,23 +62,17 @@ class Scorer:
             rows = row[columns.T]
             return np.asarray(worth[table[rows[first], rows[second]]].sum(axis=0))
 
-        used = used_columns(block.heads)
-        to_head = worth[table[row[block.tails.T][:, :, None], row[used]]].sum(axis=0)
-        sums = to_head @ indicator(block.heads, used).T
-        sums += within(block.heads)
-        sums += within(block.tails)[:, None]
+        sums = within(block.heads) + within(block.tails)[:, None]
+        if block.tails.size:
+            used = used_columns(block.heads)
+            to_head = worth[table[row[block.tails.T][:, :, None], row[used]]].sum(axis=0)
+            sums += to_head @ indicator(block.heads, used).T
         return np.asarray(sums.astype(np.intp))
 
-    @cached_property
-    def _every_cover(self) -> Array:
-        return np.asarray(_cover_tables(self.source.table[None, 1:])[0][0])
-
     def _covers(self, block: Block) -> Array:
-        if self.tabulated:
+        if self.every_cover is not None:
             bits = (1 << self.source.index) >> 1
-            heads = Block(block.heads, block.tails[:1, :0], block.sizes).summed(bits)
-            tails = Block(block.heads[:1, :0], block.tails, block.sizes).summed(bits)
-            return self._every_cover.take(heads | tails)
+            return self.every_cover.take(block.summed(bits))
         table, covers = self.source.table, np.empty(block.shape, np.uint8)
         in_tail = table[self._row[block.tails]].sum(axis=1, dtype=np.float32)
         for some in blocks(len(block.heads), table.shape[1] + 2 ** block.heads.shape[1]):

@@ -43,7 +43,7 @@ def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
     grid = np.linspace(*bounds, 201)
     curve = log_evidence(tally, grid)
     # The curve may level off to within rounding, and is then followed to its end.
-    level = np.flatnonzero(curve >= curve.max() - 1e-12 * max(1.0, abs(curve.max())))
+    level = np.flatnonzero(curve >= curve.max() - 1e-12 * (1 + abs(curve.max())))
     if len(level) == len(grid):
         return float(np.clip(0.0, *bounds))
     best = level[-1] if level[-1] == len(grid) - 1 else level[0]

@@ -10,7 +10,7 @@ import numpy as np
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.priors import SubsetPrior
 
-FREE_COLUMNS, BLOCK_CELLS = 16, 2**16
+FREE_COLUMNS, BLOCK_CELLS = 17, 2**17
 """The sizes of blocks: large enough to hide NumPy's overhead, small enough for the cache."""
 
 NO_TAIL = np.empty((1, 0), np.intp)
@@ -33,6 +33,11 @@ class Block:
     def shape(self) -> tuple[int, int]:
         """(T, H)."""
         return len(self.tails), len(self.heads)
+
+    @property
+    def own(self) -> Array:
+        """(T, H): True but at repeats."""
+        return np.ones(self.shape, bool) if self.repeats is None else ~self.repeats
 
     def subsets(self, cells: Ints, width: int) -> Ints:
         """The subsets at these flat positions: sorted, and padded to `width` with -1."""
@@ -132,16 +137,18 @@ class Growth:
 
     p: int
     sizes: range
+    interactions: bool = False  # then large subsets are slow, and their blocks are smaller
 
     @cached_property
     def _spans(self) -> Ints:
         spans = []
         for size in self.sizes:
             below = _binomials(self.p, max(size - 1, 0)).tolist()
+            cells = BLOCK_CELLS >> 3 * max(size - 4, 0) * self.interactions
             start, total = 0, below[self.p - 1]
             while start < total:
                 later = self.p - bisect_right(below, start) if size > 1 else self.p
-                stop = min(total, start + max(16, BLOCK_CELLS // (later + size)))
+                stop = min(total, start + max(16, cells // (later + size)))
                 spans.append((size, start, stop))
                 start = stop
         return np.array(spans)

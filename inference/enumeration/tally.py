@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bayesieve.inference.enumeration.subsets import Block
+from bayesieve.inference.enumeration.subsets import Block, indicator
 from bayesieve.models.checks import Array, Floats, Ints
 
 NOTHING = -1e300
@@ -75,13 +75,16 @@ def _sums(codes: Ints, count: int, labels: Ints, width: int, weights: Floats) ->
 def _by_column(block: Block, of_tails: Floats, of_heads: Floats, p: int) -> Floats:
     codes, sums = np.arange(len(of_heads))[:, None, None], np.zeros((len(of_heads), p + 1))
     for rows, mass in ((block.heads, of_heads), (block.tails, of_tails)):
-        sums += _sums(codes, len(codes), rows.T + 1, p + 1, mass.repeat(rows.shape[1], axis=0))
+        if 16 * len(codes) * rows.shape[1] > 3 * p + 64:  # then a matrix product is the quicker
+            sums[:, 1:] += mass @ indicator(rows, np.arange(p))
+        else:
+            sums += _sums(codes, len(codes), rows.T + 1, p + 1, mass.repeat(rows.shape[1], axis=0))
     return sums[:, 1:]
 
 
 def plain_tally(block: Block, log_mass: Floats, p: int, largest: int) -> Tally:
     """The tally of a block without a score. It overwrites `log_mass`."""
-    peak = max(log_mass.max(), NOTHING)
+    peak = float(log_mass.max(initial=NOTHING))
     log_mass -= peak
     mass = np.exp(log_mass, out=log_mass)
     tail_sizes, head_sizes = (block.tails >= 0).sum(axis=1), (block.heads >= 0).sum(axis=1)

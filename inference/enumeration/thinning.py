@@ -1,4 +1,4 @@
-"""A few weighted items that stand for many: the heavy ones as they are, and a sample of the rest."""
+"""A few weighted items that stand for many: the heavy as they are, and a sample of the rest."""
 
 import numpy as np
 

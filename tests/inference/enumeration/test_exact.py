@@ -46,7 +46,7 @@ def test_every_plan_holds_each_subset_once(p, low, high):
     ):
         found = []
         for block in map(plan.__getitem__, range(len(plan))):
-            cells = np.flatnonzero(np.logical_not(block.repeats) & np.ones(block.shape, bool))
+            cells = np.flatnonzero(block.own)
             found += [tuple(row[row >= 0]) for row in block.subsets(cells, p)]
         assert sorted(found) == sorted(s for size in allowed for s in combinations(range(p), size))
         assert len(found) == count_subsets(p, allowed)

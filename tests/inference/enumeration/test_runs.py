@@ -38,7 +38,7 @@ def unbroken(kind):
 @pytest.fixture(autouse=True, scope="module")
 def small_tasks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "TASK_BLOCKS", 4)
+        patch.setattr(job, "TASK_BLOCKS", 2)
         yield
 
 
@@ -94,7 +94,7 @@ KILLED = """
 import os, signal, sys
 sys.path[:] = {path!r}
 from inference.enumeration.test_runs import counting, fit, job, pytest, runs
-job.TASK_BLOCKS, runs.SAVE_EVERY = 4, 0
+job.TASK_BLOCKS, runs.SAVE_EVERY = 2, 0
 counting(pytest.MonkeyPatch(), "linear", lambda n: n == 6 and os.kill(os.getpid(), signal.SIGKILL))
 fit("linear", checkpoint={file!r})
 """

@@ -18,10 +18,9 @@ NAMES = st.sampled_from("abcdefxy")  # x and y are not measured
 
 
 def assert_literal(source, columns, block, tabulated, cells=None):
-    values, codes = Scorer(source.bind(columns), tabulated)(block)
+    values, codes = Scorer.of(source.bind(columns), tabulated)(block)
     cells = np.arange(codes.size) if cells is None else cells
-    if block.repeats is not None:
-        cells = cells[~block.repeats.ravel()[cells]]
+    cells = cells[block.own.ravel()[cells]]
     expected = [literal.score(source, columns[s[s >= 0]]) for s in block.subsets(cells, 12)]
     assert_allclose(values[codes.ravel()[cells]], expected)
 
@@ -44,7 +43,7 @@ def test_the_cover_is_the_least_where_the_greedy_one_is_not():
     pathways = {"bait": "bcde", "left": "abc", "right": "def"}
     source = bs.PathwayCount({name: list(members) for name, members in pathways.items()})
     for tabulated in (True, False):
-        values, codes = Scorer(source.bind(COLUMNS), tabulated)(Listed.of(6, range(6, 7))[0])
+        values, codes = Scorer.of(source.bind(COLUMNS), tabulated)(Listed.of(6, range(6, 7))[0])
         assert values[codes].item() == 1
 
 
