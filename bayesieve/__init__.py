@@ -35,7 +35,42 @@ if TYPE_CHECKING:
     from bayesieve.report import write_report
     from bayesieve.inference.sampling.moves import PublishedMoves
 
-__all__ = ['BayesieveWarning', 'Bernoulli', 'BetaBinomial', 'FixedSize', 'InputError', 'Linear', 'MRF', 'PathwayCount', 'PathwayDistance', 'Posterior', 'Probit', 'ProbitMixed', 'PublishedMoves', 'RandomEffect', 'SelectionStep', 'Uniform', 'compare', 'confusion', 'cross_validate', 'datasets', 'exact', 'from_pymc', 'load', 'plots', 'read_edges', 'read_geo', 'read_gmt', 'read_sif', 'read_table', 'refit', 'sample', 'selection', 'standardize_within', 'write_report']
+__all__ = [
+    "BayesieveWarning",
+    "Bernoulli",
+    "BetaBinomial",
+    "FixedSize",
+    "InputError",
+    "Linear",
+    "MRF",
+    "PathwayCount",
+    "PathwayDistance",
+    "Posterior",
+    "Probit",
+    "ProbitMixed",
+    "PublishedMoves",
+    "RandomEffect",
+    "SelectionStep",
+    "Uniform",
+    "compare",
+    "confusion",
+    "cross_validate",
+    "datasets",
+    "exact",
+    "from_pymc",
+    "load",
+    "plots",
+    "read_edges",
+    "read_geo",
+    "read_gmt",
+    "read_sif",
+    "read_table",
+    "refit",
+    "sample",
+    "selection",
+    "standardize_within",
+    "write_report",
+]
 
 # Loaded on first use, so that `import bayesieve` needs neither PyMC, numba nor matplotlib.
 _LAZY = {

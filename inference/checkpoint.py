@@ -63,7 +63,7 @@ class Checkpoint:
         rows = model.training
         data = rows.X, rows.W, rows.factors, model.response, model.subset_prior, model.scores
         digest = hashlib.sha256()
-        for part in _parts((FORMAT, type(model).__name__, *data, *plain, *settings)):
+        for part in _parts((FORMAT, type(model).__name__, *data, model.g, *plain, *settings)):
             digest.update(part)
         return cls(Path(path), digest.hexdigest())
 

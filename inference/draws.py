@@ -28,6 +28,11 @@ class Draws:
         """Some of the draws."""
         return Draws(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def trimmed(self) -> "Draws":
+        """Without the slots that no draw fills."""
+        width = max(1, int((self.subset >= 0).any(axis=0).sum()))
+        return replace(self, subset=self.subset[:, :width], beta=self.beta[:, :width])
+
     def by_factor(self, model: Regression) -> list[tuple[Floats, Floats]]:
         """Per factor: U as (S, levels, terms), and its variance (S,) or covariance (S, t, t)."""
         parts, start, first = [], 0, 0

@@ -186,7 +186,7 @@ class Posterior(ABC):
         if fdr is None:
             return ranked[ranked > 0.5]
         false_share = (1 - ranked).cumsum() / np.arange(1, len(ranked) + 1)
-        return ranked[false_share <= probability("fdr", fdr)]
+        return ranked[(false_share <= probability("fdr", fdr)) & (ranked > 0)]
 
     def credible_sets(self, coverage: float = 0.95, min_correlation: float = 0.5) -> pd.DataFrame:
         """Small groups of correlated columns, of which at least one is in the model.

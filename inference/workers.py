@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Protocol
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bayesieve.models.checks import whole_number
+
+_libraries = cache(ThreadpoolController)
 
 
 class Map[Shared](Protocol):
@@ -50,13 +53,13 @@ def workers[Shared](
 
         yield on_cluster
     elif cores == 1:
-        with threadpool_limits(1, "blas"):
+        with _libraries().limit(limits=1, user_api="blas"):
             yield lambda function, tasks: (function(shared, task) for task in tasks)
     else:
         from joblib import Parallel, delayed
 
         pool = Parallel(cores, backend="threading" if threads else "loky", return_as="generator")
-        with threadpool_limits(1, "blas"), pool:
+        with _libraries().limit(limits=1, user_api="blas"), pool:
             yield lambda function, tasks: pool(delayed(function)(shared, task) for task in tasks)
 
 

@@ -11,7 +11,14 @@ import pandas as pd
 
 from bayesieve.models import data, effects
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number, warn
-from bayesieve.models.design import Covariates, Projection, Rows, first_independent, independent, unit_rows
+from bayesieve.models.design import (
+    Covariates,
+    Projection,
+    Rows,
+    first_independent,
+    independent,
+    unit_rows,
+)
 from bayesieve.models.knowledge import Score
 from bayesieve.models.priors import BetaBinomial, FixedSize, Prior
 
@@ -60,6 +67,7 @@ class Candidates:
         if rows is not None and len(rows) == n:
             frame = frame.set_axis(rows)
         self.X = data.numeric("X", frame)
+        self._given_g: float | str | None = g
         self.g = float(n) if g is None else positive_number("g", g)
         self.prior = BetaBinomial.expecting(min(5, p / 2), of=p) if prior is None else prior
         if not isinstance(self.prior, Prior):
@@ -97,7 +105,7 @@ class Candidates:
         return {
             "X": self.X,
             "prior": self.prior,
-            "g": self.g,
+            "g": self._given_g,
             "covariates": self.covariates,
             "knowledge": self.knowledge,
         }
@@ -228,7 +236,9 @@ class Regression(Candidates):
     def new_rows(self, X: Any, groups: Any = None, covariates: Any = None) -> Rows:
         """Check new samples, and code them as the training samples were."""
         frame = data.same_columns("X_new", X, self.columns)
-        rows = None if np.ndim(X) == 1 else data.row_labels(X, groups, covariates)
+        if not len(frame):
+            raise InputError("X_new has no rows.")
+        rows = data.row_labels(X, groups, covariates)
         if rows is not None and len(rows) == len(frame):
             frame = frame.set_axis(rows)
         frame = data.numeric("X_new", frame)
@@ -245,7 +255,7 @@ class Regression(Candidates):
                 labelled = data.row_labels(covariates) is not None
                 W = data.aligned("covariates", W, frame.index, labelled)
             W = self._coding.code(data.complete("covariates", W))[self.covariate_names]
-        if isinstance(groups, str | int):
+        if np.isscalar(groups):
             groups = [groups] * len(frame)
         factors = effects.on_new_rows(
             self.factors, effects.as_effects(groups, frame.index), len(frame)
@@ -293,10 +303,13 @@ class Regression(Candidates):
             return []
         usable = np.flatnonzero(np.isfinite(self.projection.length))
         sample = self.projection.standardised(self.training, usable[:: len(usable) // 500 + 1])
+        sample = sample[[len(np.unique(column)) > 2 for column in sample]]  # measurements only
+        if not len(sample):
+            return []
         by_level = pd.DataFrame(sample.T).groupby(factor.codes)
         between = counts @ by_level.mean().to_numpy() ** 2 / len(factor.codes)
         spread = by_level.std()[counts >= 10].median(axis=1)
-        if not len(usable) or (np.median(between) < 0.3 and not spread.max() > 3 * spread.min()):
+        if np.median(between) < 0.3 and not spread.max() > 3 * spread.min():
             return []
         return [
             f"The levels of {factor.name!r} seem to be measured on different scales: most columns "

@@ -92,7 +92,10 @@ def _subset(name: str, model: Candidates) -> Tensor:
     def log_density(subset: Tensor, start: Tensor) -> Tensor:
         real = subset >= 0
         columns = pt.clip(subset, 0, p - 1)
-        value = pt.constant(prior.by_size)[real.sum()] + (pt.constant(prior.by_column)[columns] * real).sum()
+        value = (
+            pt.constant(prior.by_size)[real.sum()]
+            + (pt.constant(prior.by_column)[columns] * real).sum()
+        )
         if model.scores:
             on_array = wrap_py([pt.lvector], [pt.dscalar])(
                 lambda array: np.array(tilt(tuple(array[array >= 0])), float)
@@ -109,7 +112,9 @@ def _subset(name: str, model: Candidates) -> Tensor:
             columns = prior.draw(rng, model.sizes[-1])
             if len(independent(model.design(columns))[0]) == len(columns):
                 return padded(columns)
-        raise InputError("Nearly all subsets of this prior are linearly dependent. Use smaller ones.")
+        raise InputError(
+            "Nearly all subsets of this prior are linearly dependent. Use smaller ones."
+        )
 
     return pm.CustomDist(
         name,
@@ -170,7 +175,7 @@ def Probit(name: str, eta: Tensor, observed: Any, positive: Any = None, **kwargs
     eta
         The linear predictor: a `selection` term, plus whatever else.
     observed
-        0 and 1, booleans, or two labels with `positive`. Rows are taken in the order given.
+        0 and 1, booleans, or two labels with `positive`. Rows must be in the order of `eta`.
     positive
         The label that counts as 1.
     kwargs
@@ -196,5 +201,5 @@ def Probit(name: str, eta: Tensor, observed: Any, positive: Any = None, **kwargs
         class_name="Probit",
         **kwargs,
     )
-    variable.tag.probit_mean = eta
+    variable.tag.probit_mean, variable.tag.rows = eta, data.row_labels(observed)
     return variable

@@ -136,6 +136,8 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
         if effect.groups is None and effect.Z is None:
             raise InputError("A RandomEffect needs groups or Z.")
         design = _design(effect)
+        if not design.shape[1]:
+            raise InputError("Z has no columns.")
         if design.shape[1] > MAX_TERMS:
             raise InputError(f"A random effect has {design.shape[1]:,} terms; the limit is 2,000.")
         labels = _labels(effect, len(design))
@@ -188,6 +190,8 @@ def _design(effect: RandomEffect, n: int = 0) -> pd.DataFrame:
         return pd.DataFrame(effect.Z)
     if effect.slopes is None:
         return pd.DataFrame({"intercept": np.ones(n or len(effect.groups))})
+    if "intercept" in effect.slopes:
+        raise InputError("slopes has a column named 'intercept', which every level has already.")
     return pd.DataFrame({"intercept": 1.0, **effect.slopes})
 
 
@@ -217,6 +221,10 @@ def _priors(
         if effect.variance_prior is not None or effect.slopes is None:
             return positive_pair("variance_prior", effect.variance_prior or default), None
         wishart = (2 * default[0] + terms - 1, 2 * default[1])
+    if not isinstance(wishart, tuple | list) or len(wishart) != 2:
+        raise InputError(
+            f"covariance_prior must be a pair (degrees of freedom, scale), not {wishart!r}."
+        )
     freedom, scale = (
         positive_number("The degrees of freedom", wishart[0]),
         np.array(wishart[1], float),

@@ -77,7 +77,7 @@ class Linear(Regression):
         )
         if isinstance(g, str):
             one_of("g, if not a number,", g, G_MIXTURES)
-            self.g = g
+            self.g = self._given_g = g
         self.interactions = bool(interactions)
         self.response = data.numeric("y", self.y.to_frame()).to_numpy()[:, 0]
         if np.ptp(self.response) == 0:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln, gammaln, logit, logsumexp
+from scipy.special import betaln, expit, gammaln, logit, logsumexp, softmax
 
 from bayesieve.models.checks import (
     Floats,
@@ -33,6 +33,12 @@ class SubsetPrior:
         """The allowed sizes."""
         allowed = np.flatnonzero(np.isfinite(self.by_size))
         return range(int(allowed[0]), int(allowed[-1]) + 1)
+
+    def size_probabilities(self) -> Floats:
+        """P(|γ| = k) for k from 0 to p; approximate where the columns differ."""
+        p = len(self.by_column)
+        typical = logit(np.clip(expit(self.by_column).mean(), 1e-300, 1 - 1e-16))
+        return np.asarray(softmax(self.by_size + np.arange(p + 1) * typical + _log_choose(p)))
 
     def log_probability(self, subsets: Ints) -> Floats:
         """log P(γ) for each row of column indices, padded with -1."""

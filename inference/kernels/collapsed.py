@@ -41,13 +41,19 @@ def regress(
     target: Target, state: State, factor: Floats, response: Floats, total: float, freedom: int
 ) -> Collapsed:
     """Set up the regression afresh, so that rounding cannot build up."""
-    subset, slots, n = state.subset[: state.size[0]], len(state.subset), len(response)
-    moments = np.empty(slots)
-    linalg.gram(target.table, subset, factor)
-    linalg.cholesky(factor, len(subset))
-    linalg.cross(target.table, subset, response, moments)
-    scratch = np.empty(slots), np.empty(slots), np.empty(n), np.empty(n, np.float32)
-    return Collapsed(response, total, freedom, factor, moments, *scratch)
+    slots, n = len(state.subset), len(response)
+    vectors = np.empty(slots), np.empty(slots), np.empty(slots), np.empty(n)
+    work = Collapsed(response, total, freedom, factor, *vectors, np.empty(n, np.float32))
+    _refresh(target, state, work)
+    return work
+
+
+@hot
+def _refresh(target: Target, state: State, work: Collapsed) -> None:
+    subset = state.subset[: state.size[0]]
+    linalg.gram(target.table, subset, work.factor)
+    linalg.cholesky(work.factor, len(subset))
+    linalg.cross(target.table, subset, work.response, work.moments)
 
 
 @hot
@@ -224,3 +230,51 @@ def published_moves(
             for t in range(swap):
                 _swap_out(state, work, base + t, saved[t], True)
     return accepted
+
+
+@kernel
+def _refill(target: Target, state: State, work: Collapsed, subset: Ints) -> bool:
+    state.size[0] = len(subset)
+    independent = True
+    for place in range(len(subset)):
+        independent = independent and put(target, state, work, place, subset[place])
+    return independent
+
+
+@hot
+def _log_jump_density(proposal: Proposal, subset: Ints) -> float:
+    total = -math.inf
+    for component in range(len(proposal.jump_empty)):
+        density = proposal.jump_empty[component]
+        for column in subset:
+            density += proposal.jump_odds[component, column]
+        total = np.logaddexp(total, density)
+    return total
+
+
+@kernel
+def jump(
+    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Collapsed
+) -> bool:
+    """Propose a whole new subset, from a mixture of independent draws of each column.
+
+    A subset with as many terms as rows fits any y, and has Bayes factor 1. A deep valley parts
+    such subsets from the small ones, which no move of one slot can cross.
+    """
+    odds = proposal.jump_odds[int(rng.random() * len(proposal.jump_odds))]
+    new, size = np.empty(len(odds), np.int64), 0
+    for column in range(len(odds)):
+        new[size] = column
+        size += rng.logistic() < odds[column]
+    if not target.prior.smallest <= size <= target.prior.largest:
+        return False
+    old = state.subset[: state.size[0]].copy()
+    before = log_target(target, state, work) - _log_jump_density(proposal, old)
+    if _refill(target, state, work, new[:size]):
+        after = log_target(target, state, work) - _log_jump_density(proposal, new[:size])
+        if before - after < rng.standard_exponential():
+            return True
+    state.size[0] = len(old)
+    linalg.copy(state.subset[: len(old)], old)
+    _refresh(target, state, work)
+    return False

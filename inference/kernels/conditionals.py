@@ -18,7 +18,10 @@ def add_factor(out: Floats, scale: float, factors: Factors, f: int, nuisance: Fl
     """out += scale · ZU, for one factor."""
     terms, codes = factors.terms[f + 1] - factors.terms[f], factors.codes[f]
     for term in range(terms):
-        effects, design = nuisance[factors.effects[f] + term :], factors.design[factors.terms[f] + term]
+        effects, design = (
+            nuisance[factors.effects[f] + term :],
+            factors.design[factors.terms[f] + term],
+        )
         for i in range(len(out)):
             out[i] += scale * design[i] * effects[codes[i] * terms]
 
@@ -82,7 +85,9 @@ def effect_squares(factors: Factors, state: State) -> float:
         precision = effect_precision(factors, f, state)
         for start in range(factors.effects[f], factors.effects[f + 1], len(precision)):
             for t in range(len(precision)):
-                total += state.nuisance[start + t] * linalg.dot(precision[t], state.nuisance[start:])
+                total += state.nuisance[start + t] * linalg.dot(
+                    precision[t], state.nuisance[start:]
+                )
     return total
 
 
@@ -95,7 +100,9 @@ def _log_g_prior(target: Target, g: float) -> float:
 
 
 @hot
-def draw_g_and_noise(rng: np.random.Generator, target: Target, state: State, work: Collapsed) -> None:
+def draw_g_and_noise(
+    rng: np.random.Generator, target: Target, state: State, work: Collapsed
+) -> None:
     """g | γ, by Metropolis steps on log g, then σ² | g, γ. β is integrated out of both."""
     explained, rank = fit(target, work, state.subset[: state.size[0]])
     g, density = state.g[0], -math.inf
@@ -109,7 +116,9 @@ def draw_g_and_noise(rng: np.random.Generator, target: Target, state: State, wor
 
 
 @hot
-def _draw_gaussian(rng: np.random.Generator, factor: Floats, whitened: Floats, noise: float) -> None:
+def _draw_gaussian(
+    rng: np.random.Generator, factor: Floats, whitened: Floats, noise: float
+) -> None:
     """Turn R⁻ᵀb into a draw from N(A⁻¹b, σ²A⁻¹)."""
     for t in range(len(whitened)):
         whitened[t] += math.sqrt(noise) * rng.standard_normal()

@@ -237,7 +237,9 @@ def _gradient(target: Target, work: Joint, point: Point, out: Floats) -> float:
 
 
 @hot
-def rough_residual(target: Target, proposal: Proposal, state: State, work: Joint, last: int) -> None:
+def rough_residual(
+    target: Target, proposal: Proposal, state: State, work: Joint, last: int
+) -> None:
     """Fill `work.rough`: a column's product with it is σ times the slope along its line."""
     step, change, base, noise = work.columns[0, :last], work.trial.eta, work.base, state.noise[0]
     _gradient(target, work, base, step)
@@ -321,7 +323,11 @@ def hamiltonian_step(
 ) -> float:
     """A Hamiltonian step on θ with mass matrix M. Returns its acceptance probability."""
     size, point = len(work.precision) + state.size[0], work.trial
-    momentum, force, velocity = work.columns[0, :size], work.columns[1, :size], work.columns[2, :size]
+    momentum, force, velocity = (
+        work.columns[0, :size],
+        work.columns[1, :size],
+        work.columns[2, :size],
+    )
     step = proposal.step_size * (0.7 + 0.6 * rng.random())
     leaps = min(10, int(1.3 / proposal.step_size) + 1)
     _move(point, work.here, 0.0, work.here, size)

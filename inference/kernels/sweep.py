@@ -15,9 +15,18 @@ def regression(target: Target, state: State, factor: Floats) -> collapsed.Collap
     """The regression that the collapsed moves condition on."""
     response = state.latent.copy()
     linalg.add(response, -1.0, conditionals.nuisance_mean(target, state))
-    factors = target.factors
-    total = linalg.dot(response, response) + conditionals.effect_squares(factors, state)
-    freedom = len(response) + len(state.nuisance) - factors.effects[0]
+    fixed = target.factors.effects[0]
+    freedom = len(response) + len(state.nuisance) - fixed
+    if target.learns_noise:  # α and δ are flat and orthogonal to X̃, so they integrate out too
+        rows, fit = len(target.rough) + np.arange(fixed), np.empty(fixed)
+        linalg.gram(target.table, rows, factor)
+        linalg.cholesky(factor, fixed)
+        linalg.cross(target.table, rows, response, fit)
+        linalg.solve_transposed(factor, fit)
+        linalg.solve(factor, fit)
+        linalg.combine(response, -1.0, fit, target.table, rows)
+        freedom -= fixed
+    total = linalg.dot(response, response) + conditionals.effect_squares(target.factors, state)
     return collapsed.regress(target, state, factor, response, total, freedom)
 
 
@@ -38,6 +47,8 @@ def _gibbs(
     accepted = collapsed.collapsed_moves(
         rng, target, proposal, state, work, saved, schedule.collapsed, schedule.tries
     )
+    if schedule.jump and rng.random() < schedule.jump:
+        accepted += collapsed.jump(rng, target, proposal, state, work)
     if schedule.published:
         accepted += collapsed.published_moves(
             rng, target, state, work, schedule.published, schedule.swap
@@ -66,7 +77,10 @@ def advance(
         for _ in range(schedule.sweeps):
             accepted += _gibbs(rng, target, proposal, schedule, state, gram, saved[0])
             if schedule.joint or schedule.hamiltonian:
-                work, rounds = joint.enter(target, proposal, state, gram, metric), schedule.hamiltonian
+                work, rounds = (
+                    joint.enter(target, proposal, state, gram, metric),
+                    schedule.hamiltonian,
+                )
                 for _ in range(max(1, rounds)):
                     moves = schedule.joint // max(1, rounds)
                     accepted += joint.joint_moves(

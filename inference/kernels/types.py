@@ -51,6 +51,7 @@ class Target(NamedTuple):
     offset: Floats  # (n,): the rest of the mean, in a user's own model
     probit: bool
     learns_noise: bool
+    saturates: bool  # whether the prior reaches subsets with about as many terms as rows
     g_prior: int
     fixed_precision: float
     prior: Prior
@@ -83,6 +84,8 @@ class Proposal(NamedTuple):
     weights: Floats  # (n,): each row's typical curvature of the log-likelihood, times σ²
     vacancies: float  # how many empty slots compete with the filled ones
     step_size: float
+    jump_odds: Floats  # (mixture components, p): log odds with which a jump takes each column
+    jump_empty: Floats  # (mixture components,): the log probability that it takes none
 
 
 class Schedule(NamedTuple):
@@ -94,6 +97,7 @@ class Schedule(NamedTuple):
     collapsed: int = 0
     joint: int = 0
     hamiltonian: int = 0
+    jump: float = 0.0  # the chance of one
     tries: int = 1  # candidates screened per move
 
 

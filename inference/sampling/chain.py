@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -45,9 +45,6 @@ class Chain:
             g=np.array([float(n) if isinstance(g, str) else g]),
             latent=target.response.copy(),
         )
-        if target.learns_noise and factors.effects[0]:  # from α = 0, a large mean would look like noise
-            fixed = target.table[p : p + factors.effects[0]].T
-            state.nuisance[: fixed.shape[1]] = np.linalg.lstsq(fixed, target.response)[0]
         tallies = tuning.Tallies.empty(p, n)
         return cls(rng, state, tuning.untuned(target), tallies, tune, size=len(first))
 
@@ -133,10 +130,10 @@ def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
 
 def _sorted(trace: Trace) -> Draws:
     """The draws with sorted subsets, and no slots that none of them fills."""
-    width = max(1, int((trace.subset >= 0).any(axis=0).sum()))
-    order = np.argsort(trace.subset[:, :width].astype(np.uint32), axis=1)  # padding goes last
-    subset, beta = (np.take_along_axis(slots, order, axis=1) for slots in trace[:2])
-    return Draws(subset, beta, *trace[2:7])
+    draws = Draws(*trace[:7]).trimmed()
+    order = np.argsort(draws.subset.astype(np.uint32), axis=1)  # padding goes last
+    subset, beta = (np.take_along_axis(slots, order, axis=1) for slots in (draws.subset, draws.beta))
+    return replace(draws, subset=subset, beta=beta)
 
 
 def concatenate(parts: Sequence[Draws]) -> Draws:

@@ -48,7 +48,9 @@ def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
     moved = (pip > 0) & (pip < 1)
     length = max(1, draws // _BATCHES)
     starts = range(0, draws - length + 1, length)
-    batches = [frequencies(chain[start : start + length], p) for chain in subsets for start in starts]
+    batches = [
+        frequencies(chain[start : start + length], p) for chain in subsets for start in starts
+    ]
     mcse = np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1))
     ess, r_hat = np.full((2, p), np.nan)
     columns = columns[moved[columns]]

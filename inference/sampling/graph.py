@@ -71,10 +71,18 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
     response, n = np.array(model.rvs_to_values[observed].eval(), float), len(term.model.X)
     if response.shape != (n,):
         raise InputError(f"{observed.name!r} has the shape {response.shape}, but X has {n:,} rows.")
+    labels, rows = getattr(observed.tag, "rows", None), term.model.X.index
+    if labels is not None and not labels.equals(rows) and labels.isin(rows).all():
+        raise InputError(
+            f"{observed.name!r} has the rows of X in another order, and a PyMC model matches by "
+            "position. Pass y.loc[X.index]."
+        )
     if not probit and term.scale is None and not 0.1 < response.std() < 10:
         raise InputError(
             f"{observed.name!r} has a standard deviation of {response.std():.3g}, but the prior of "
             "the coefficients is in units of 1. Pass the noise's scale: bs.selection(..., sigma=sigma)."
         )
-    offset = graph_replace(mean, {term.effect: pt.zeros(n)}) if mean is not term.effect else pt.zeros(n)
+    offset = (
+        graph_replace(mean, {term.effect: pt.zeros(n)}) if mean is not term.effect else pt.zeros(n)
+    )
     return Likelihood(response, probit, offset, sigma.sum())

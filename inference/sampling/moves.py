@@ -59,13 +59,13 @@ def schedule(moves: Moves, target: Target, loose: float) -> Schedule:
 
 
 def _default(target: Target, loose: float) -> Schedule:
-    moves = int(8 + 2 * loose)
+    (p, n), moves = target.rough.shape, int(8 + 2 * loose)
+    jump = min(1.0, max(0.005, 2e5 / (n**3 + 100 * p))) if target.saturates else 0.0  # by its cost
     if len(target.standardised):  # main effects say too little of products to screen by
-        return Schedule(sweeps=2, collapsed=2 * moves)
-    tries = min(32, max(2, len(target.rough) // 4))
+        return Schedule(2, collapsed=2 * moves, jump=jump)
+    tries = min(32, max(2, p // 4))
     if target.probit:
-        rounds = moves // 16 + 1
-        return Schedule(2, collapsed=4, joint=moves, hamiltonian=rounds, tries=tries)
-    if target.factors.companion.any():  # a column may stand in for a group's effect
-        return Schedule(2, collapsed=moves, joint=moves // 2, tries=tries)
-    return Schedule(2, collapsed=moves, tries=tries)
+        return Schedule(2, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
+    # A column may stand in for a group's effect, which only the joint moves can trade for it.
+    joint = moves // 2 if target.factors.companion.any() else 0
+    return Schedule(2, collapsed=moves, joint=joint, jump=jump, tries=tries)

@@ -80,7 +80,7 @@ class SampledPosterior(Posterior):
         tree = to_idata(self.model, self._with_beta, chains, self._leading(LEADING))
         if "latent" in self.arrays:
             latent = self.arrays["latent"].reshape(chains, self.info["draws"], -1)
-            tree["posterior"]["L"] = ("chain", "draw", "row"), latent
+            tree["posterior"].dataset = tree["posterior"].dataset.assign(L=(("chain", "draw", "row"), latent))
         return tree
 
     @cached_property

@@ -47,8 +47,12 @@ def _segment(job: Job, task: tuple[Chain, Tilt, int, int]) -> Strand:
     target = tilted(job.target, job.scores[tilt[0]], tilt[1]) if tilt else job.target
     if not job.keep_latent:
         return Strand(chain, chain.draw(target, job.moves, count, thin))
-    single = [(chain.draw(target, job.moves, 1, thin), chain.state.latent.copy()) for _ in range(count)]
-    return Strand(chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single]))
+    single = [
+        (chain.draw(target, job.moves, 1, thin), chain.state.latent.copy()) for _ in range(count)
+    ]
+    return Strand(
+        chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single])
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class Run:
 
     def draws(self) -> Draws:
         """All draws, chain after chain."""
-        return concatenate([strand.draws for strand in self.strands if strand.draws is not None])
+        return concatenate([strand.draws for strand in self.strands if strand.draws]).trimmed()
 
     def subsets(self) -> Ints:
         """(chains, draws, slots)."""
@@ -88,7 +92,9 @@ class Run:
             if self.untuned:
                 new = Strand(new.chain)
             elif old.draws is not None and new.draws is not None:
-                latent = None if old.latent is None else np.vstack([old.latent, np.array(new.latent)])
+                latent = (
+                    None if old.latent is None else np.vstack([old.latent, np.array(new.latent)])
+                )
                 new = Strand(new.chain, concatenate([old.draws, new.draws]), latent)
             strands.append(new)
         return replace(self, strands=tuple(strands))
@@ -96,7 +102,11 @@ class Run:
     def sliced(self, which: slice) -> "Run":
         """Some of each chain's draws."""
         strands = tuple(
-            Strand(s.chain, s.draws and s.draws.take(which), None if s.latent is None else s.latent[which])
+            Strand(
+                s.chain,
+                s.draws and s.draws.take(which),
+                None if s.latent is None else s.latent[which],
+            )
             for s in self.strands
         )
         return replace(self, strands=strands, thin=self.thin * (which.step or 1))

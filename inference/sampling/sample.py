@@ -112,7 +112,9 @@ def sample(
         show("Loading the sampler (the first run compiles it)", 0)
         Chain.start(np.random.default_rng(0), job.target, job.g, 1).draw(job.target, moves, 1)
         if saved is None:
-            starts = [Chain.start(r.spawn(1)[0], job.target, job.g, tune) for r in rng.spawn(chains)]
+            starts = [
+                Chain.start(r.spawn(1)[0], job.target, job.g, tune) for r in rng.spawn(chains)
+            ]
             learned = strength.learn(job, spread, rng, show) if model.scores else ([], {})
             run = Run(tuple(map(Strand, starts)), *learned)
         else:
@@ -145,7 +147,9 @@ def _stages(
     while not (draws and run.kept >= draws):
         if precision and run.kept and run.kept == _next_check(run.kept - 1):
             subsets = run.subsets()
-            watched = diagnostics.watched(subsets, p := int(run.strands[0].chain.tallies.visits.size))
+            watched = diagnostics.watched(
+                subsets, p := int(run.strands[0].chain.tallies.visits.size)
+            )
             found = diagnostics.errors(subsets, p, watched)
             mcse, r_hat = diagnostics.worst(found, watched)
             if mcse <= precision and r_hat <= diagnostics.R_HAT:

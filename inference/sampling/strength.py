@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from bayesieve.inference.kernels import scores as score_kernels
 from bayesieve.inference.kernels.slots import sample_prior
@@ -66,7 +66,8 @@ def learn(
         grid = np.unique(np.linspace(low, high, 201))
         evidence = np.full(len(grid), np.nan)
         if not nothing_to_learn:
-            known = _dense_bound(tilted(job.target, score, 0).prior, score, grid).max(axis=1)
+            cost, edges = _dense_subsets(job.target.prior, score)
+            known = (cost + np.outer(grid, edges)).max(axis=1)
             normaliser = np.maximum(log_moments(priors[source], grid), known)
             evidence = log_moments(posteriors[source], grid) - normaliser
         best = int(np.argmax(evidence - 1e-9 * np.abs(grid)))  # a flat curve gives 0
@@ -105,7 +106,7 @@ def _ladder(end: float) -> list[float]:
 def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple[Rungs, Rungs]:
     source, end, with_data, rng = task
     score = job.scores[source]
-    prior = _walk_prior(rng, job.target, score, _ladder(end))
+    prior = _walk_prior(rng, job.target, score, end)
     if not with_data:
         return prior, []
     chain, posterior = Chain.start(rng, job.target, job.g, _TUNE), []
@@ -118,22 +119,22 @@ def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple
     return prior, posterior
 
 
-def _room(prior: Prior) -> tuple[int, float]:
+def _room(base: SubsetPrior) -> tuple[int, float]:
     """The size that counts as running away, which a capped prior never reaches; the mean size."""
-    p, sizes = len(prior.by_column), np.arange(len(prior.by_size))
-    cap = SubsetPrior(prior.by_size, prior.by_column).sizes[-1]
-    typical_odds = logsumexp(prior.by_column) - np.log(p)
-    mass = softmax(prior.by_size + sizes * typical_odds - gammaln(sizes + 1) - gammaln(p - sizes + 1))
-    mean, tail = float(mass @ sizes), int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
+    p, cap, mass = len(base.by_column), base.sizes[-1], base.size_probabilities()
+    mean, tail = float(mass @ np.arange(p + 1)), int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
     return cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean) + 10)), mean
 
 
 def _walk_prior(
-    rng: np.random.Generator, target: Target, score: ScoreTable, ladder: list[float]
+    rng: np.random.Generator, target: Target, score: ScoreTable, end: float
 ) -> Rungs:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
-    room, mean = _room(target.prior)
+    room, mean = _room(base)
+    cost, edges = (part[room:] for part in _dense_subsets(target.prior, score))
+    # Short of where one huge subset outweighs the rest, since its many neighbours add to it.
+    tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
     linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + 1e-9
     share = softmax(base.by_column) + 0.5 * linked / linked.sum()
     proposal = tuning.from_shares(target, share, np.ones(len(share)), vacancies=max(1.0, mean))
@@ -141,26 +142,24 @@ def _walk_prior(
     subset, size = np.resize(np.append(first, 0), room), len(first)
     moves, unused = 10 if score.kind == "cover" else 40, np.zeros((1, 1), np.float32)
     rungs: Rungs = []
-    for strength in ladder:
+    for strength in _ladder(min(end, tipping)):
         prior = tilted(target, score, strength).prior._replace(largest=base.sizes[-1])
         values = np.empty(_PRIOR_DRAWS * 11 // 10)
         size = sample_prior(rng, prior, proposal, subset, size, moves, values, unused)
         if size == room:
             break
         rungs.append((strength, values[-_PRIOR_DRAWS:]))
-    strengths = np.array([strength for strength, _ in rungs])
-    huge = _dense_bound(prior, score, strengths)[:, room:].max(axis=1, initial=-np.inf)
-    return rungs[: int(np.sum(huge < log_moments(rungs, strengths)))]
+    return rungs
 
 
-def _dense_bound(prior: Prior, score: ScoreTable, strengths: Floats) -> Floats:
-    """(strengths, sizes): log base · exp(λ f) of a dense subset of each size, under an MRF.
+def _dense_subsets(prior: Prior, score: ScoreTable) -> tuple[Floats, Floats]:
+    """The log base prior and the MRF score of a dense subset of each size.
 
     A chain can sit for ever among sparse subsets while a few dense ones hold the prior's mass.
     These come from dropping the least connected column again and again, and bound the constant.
     """
-    if score.kind != "edges" or strengths.max(initial=0) <= 0:
-        return np.full((len(strengths), 1), -np.inf)
+    if score.kind != "edges":
+        return np.full(1, -np.inf), np.zeros(1)
     columns, adjacency = np.flatnonzero(score.index), score.table[1:, 1:]
     degree = adjacency.sum(axis=1, dtype=float)
     lost = np.zeros((2, len(columns) + 1))
@@ -170,7 +169,7 @@ def _dense_bound(prior: Prior, score: ScoreTable, strengths: Floats) -> Floats:
         degree -= adjacency[weakest]
         degree[weakest] = np.inf
     edges, odds = lost.cumsum(axis=1)
-    return np.asarray(prior.by_size[: len(edges)] + odds + strengths[:, None] * edges)
+    return prior.by_size[: len(edges)] + odds, edges
 
 
 def log_moments(rungs: Rungs, grid: Floats) -> Floats:

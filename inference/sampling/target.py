@@ -58,6 +58,13 @@ def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
     )
 
 
+def _saturates(model: Linear) -> bool:
+    half = model.freedom / 2
+    large = int(np.log2(half + 1) + 1 if model.interactions else half)
+    mass = model.subset_prior.size_probabilities()[: model.sizes[-1] + 1]
+    return len(model.sizes) > 1 and bool(mass[large:].sum() >= 1e-6 * mass.sum())
+
+
 def to_target(model: Candidates) -> Target:
     """The target under the base prior. Bare candidates get their response from the step method."""
     (n, p), rows = model.X.shape, model.training
@@ -83,9 +90,12 @@ def to_target(model: Candidates) -> Target:
         offset=np.zeros(n),
         probit=isinstance(model, ProbitMixed),
         learns_noise=isinstance(model, Linear),
+        saturates=isinstance(model, Linear) and _saturates(model),
         g_prior=_G_PRIORS.get(str(model.g), types.FIXED_G),
         fixed_precision=model.intercept_sd**-2 if isinstance(model, ProbitMixed) else 0.0,
-        prior=Prior(_plain(base.by_size), _plain(base.by_column), *sizes, types.NO_SCORE, *no_score),
+        prior=Prior(
+            _plain(base.by_size), _plain(base.by_column), *sizes, types.NO_SCORE, *no_score
+        ),
         factors=factors,
         standardised=_plain(products),
         covariate_basis=_plain(model.projection.nuisance(rows).T[1:]),

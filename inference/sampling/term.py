@@ -61,7 +61,9 @@ def selection(
     return distributions.term(f"{name}_", candidates, candidates.g, scale).effect
 
 
-def from_pymc(idata: Any, model: pm.Model | None = None, name: str | None = None) -> SampledPosterior:
+def from_pymc(
+    idata: Any, model: pm.Model | None = None, name: str | None = None
+) -> SampledPosterior:
     """The result of a selection term, from what `pm.sample` returned.
 
     Parameters
@@ -96,7 +98,11 @@ def from_pymc(idata: Any, model: pm.Model | None = None, name: str | None = None
     if lacking := [variable for variable in needed if variable not in posterior]:
         raise InputError(f"The trace lacks {listing(lacking)}. Add them to var_names.")
     values = {v: posterior[v].to_numpy().reshape(-1, *posterior[v].shape[2:]) for v in needed}
-    info = {"chains": posterior.sizes["chain"], "draws": posterior.sizes["draw"], "stopped": "draws"}
+    info = {
+        "chains": posterior.sizes["chain"],
+        "draws": posterior.sizes["draw"],
+        "stopped": "draws",
+    }
     info["knowledge"] = [
         {"source": s.name, "strength": s.bounds[0], "chosen": True, "matched": s.matched}
         for s in term.model.scores

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from bayesieve.inference.kernels.sweep import survey
 from bayesieve.inference.kernels.types import Proposal, State, Target
 from bayesieve.models.checks import Floats
+from bayesieve.models.priors import SubsetPrior
 
 UPDATES = 20
 _MEMORY = 0.85
@@ -29,7 +30,9 @@ class Tallies(NamedTuple):
         return cls(np.zeros(p), np.zeros(p), np.zeros((3, p)), np.zeros(n), np.zeros(4))
 
 
-def from_shares(target: Target, share: Floats, attempt: Floats, **learned: Floats | float) -> Proposal:
+def from_shares(
+    target: Target, share: Floats, attempt: Floats, **learned: Floats | float
+) -> Proposal:
     """The proposal that draws each column about in proportion to `share`, and all of them."""
     p, n = target.rough.shape
     tickets = 1 + np.floor(share / share.sum() * max(5 * p, 1000)).astype(np.int64)
@@ -43,12 +46,28 @@ def from_shares(target: Target, share: Floats, attempt: Floats, **learned: Float
         weights=np.full(n, weight),
         vacancies=1.0,
         step_size=0.3,
+        jump_odds=np.empty((0, p)),
+        jump_empty=np.empty(0),
     )._replace(**learned)  # type: ignore[arg-type]
 
 
 def untuned(target: Target) -> Proposal:
     """Columns in proportion to their prior odds."""
-    return from_shares(target, softmax(target.prior.by_column), np.ones(len(target.rough)))
+    share = softmax(target.prior.by_column)
+    return from_shares(target, share, np.ones(len(share)), **_jumps(target, share))
+
+
+def _jumps(target: Target, pip: Floats) -> dict[str, Floats]:
+    """Jumps draw columns by `pip`, or by their prior odds at one of many expected sizes."""
+    if not target.saturates:
+        return {}
+    prior, p = target.prior, len(pip)
+    mass = SubsetPrior(prior.by_size, prior.by_column).size_probabilities()
+    mean = min(float(mass @ np.arange(p + 1)), prior.largest)
+    sizes = np.append(np.geomspace(0.5, prior.largest, prior.largest.bit_length() + 1), mean)
+    rates = np.vstack([sizes[:, None] * softmax(prior.by_column), pip, pip, pip])
+    rates = np.clip(rates, 0.01 / p, 0.95)
+    return {"jump_odds": logit(rates), "jump_empty": np.log1p(-rates).sum(axis=1)}
 
 
 def update(
@@ -57,7 +76,7 @@ def update(
     """Survey the columns, and learn from that and from the draws since the last update."""
     visits, promise, surveyed, weights, counts = tallies
     pip, size = visits / counts[0], int(state.size[0])
-    learned: dict[str, Floats | float] = {}
+    learned = _jumps(target, pip)
     if not len(target.standardised) and target.prior.largest:
         place = int(rng.integers(size + (size < target.prior.largest)))
         evidence, leftover, curvature, curve = survey(target, old, state, place)
@@ -74,7 +93,7 @@ def update(
         means = np.where(surveyed[0] > 0, means, typical[:, None])
         row_weights = weights / counts[1]
         row_weights = 0.95 * row_weights + 0.05 * max(row_weights.mean(), 0.01)
-        learned = {"leftover": means[0], "curvature": means[1], "weights": row_weights}
+        learned |= {"leftover": means[0], "curvature": means[1], "weights": row_weights}
     attempt = np.clip((1 - pip) / np.maximum(pip, 1e-9), 0.1, 1.0)
     wanted = np.minimum(pip, 1.05 - pip)
     share = 2 * _shares(wanted) + _shares(np.minimum(promise, 0.5))

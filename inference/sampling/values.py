@@ -34,7 +34,6 @@ def to_values(term: Term, draws: Draws) -> dict[str, Array]:
 def to_draws(term: Term, values: Mapping[str, Array]) -> Draws:
     """The inverse of `to_values`."""
     model, subset = term.model, values[term.subset.name]
-    subset = subset[:, : max(1, (subset >= 0).sum(axis=1).max())]
     length = np.where(subset >= 0, model.projection.length[subset], 0)
     count, own = len(subset), values if isinstance(model, Regression) else {}
 
@@ -45,10 +44,10 @@ def to_draws(term: Term, values: Mapping[str, Array]) -> Draws:
     factors = model.training.factors
     return Draws(
         subset=subset,
-        beta=values[term.beta.name][:, : subset.shape[1]] * length,
+        beta=values[term.beta.name] * length,
         fixed=side_by_side("intercept", "delta"),
         effects=side_by_side(*(f"U_{factor.key}" for factor in factors)),
         covariance=side_by_side(*map(_spread_name, factors)),
         sigma=own.get("sigma", np.ones(count)),
         g=own["g"] if isinstance(model.g, str) else np.full(count, model.g),
-    )
+    ).trimmed()

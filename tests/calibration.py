@@ -1,0 +1,170 @@
+"""Simulation-based calibration: `./run calibrate`.
+
+Draws parameters and data from each model's prior, fits, and checks three things: the truth's
+rank among the draws is uniform; of the columns given probability q, a share q is truly in; and
+the stated Monte Carlo error covers the exact value as often as it should. A planted bug must fail.
+"""
+
+import argparse
+import sys
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from joblib import Parallel, delayed
+from scipy import stats
+from simulate import (
+    GRAPH,
+    PATHWAYS,
+    all_subsets,
+    from_prior,
+    general_effects,
+    problem,
+    without_the_occam_factor,
+)
+
+import bayesieve as bs
+from bayesieve.inference.draws import linear_predictor
+from bayesieve.inference.sampling import sample as sampling
+
+ALPHA = 0.001
+"""The chance that a right sampler fails one family's ranks, or its shares, or its coverage."""
+
+PLANTED = "planted bug: no (1+g)"
+
+
+def family(name):
+    X, y, groups = problem(n=52)
+    probit = {"X": X, "y": y > 0, "g": 30, "intercept_sd": 1.0}
+    distance = bs.PathwayDistance(PATHWAYS, GRAPH, strength=1.0)
+    return FAMILIES[name](probit, {"X": X, "y": y}, groups, distance)
+
+
+FAMILIES = {
+    "probit, fixed size": lambda p, _, groups, __: bs.ProbitMixed(**p, groups=groups, prior=bs.FixedSize(2)),
+    "probit, network prior": lambda p, *_: bs.ProbitMixed(**p, knowledge=bs.MRF(GRAPH, strength=0.4)),
+    "probit, general effects": lambda p, *_: bs.ProbitMixed(**p, groups=general_effects(52)),
+    "linear, pathway prior": lambda _, data, __, score: bs.Linear(**data, knowledge=score),
+    "linear, interactions": lambda _, data, *__: bs.Linear(**data, interactions=True, prior=bs.Uniform(3), g=5),
+    "linear, general effects": lambda _, data, *__: bs.Linear(**data, groups=general_effects(52)),
+    "linear, hyper-g": lambda _, data, *__: bs.Linear(**data, g="hyper-g"),
+    "linear, Zellner-Siow": lambda _, data, *__: bs.Linear(**data, g="zellner-siow"),
+    PLANTED: lambda p, _, groups, __: bs.ProbitMixed(**p, groups=groups),
+}
+
+
+def fit(name, model, **options):
+    target = sampling.to_target(model)
+    if name == PLANTED:
+        target = without_the_occam_factor(target, model.g)
+    with mock.patch.object(sampling, "to_target", lambda model: target):
+        return bs.sample(model, cores=1, progressbar=False, **options)
+
+
+def quantities(draws, eta):
+    found = {"size": (draws.subset >= 0).sum(axis=1), "predictor": eta[:, 0], "g": draws.g}
+    found |= {"intercept": draws.fixed[:, 0], "sigma": draws.sigma}
+    if draws.covariance.size:
+        found |= {"effect": draws.effects[:, 0], "variance": draws.covariance[:, 0]}
+    return found
+
+
+def calibrate(name, seed, repeats):
+    """Each repeat's rank fractions, inclusion probabilities and true indicators."""
+    warnings.simplefilter("ignore", bs.BayesieveWarning)
+    model, rng = family(name), np.random.default_rng(seed)
+    subsets, ranks, pips, truths = all_subsets(model), [], [], []
+    while len(ranks) < repeats:
+        truth, eta = from_prior(model, rng, subsets)
+        y = rng.normal(eta)
+        if isinstance(model, bs.ProbitMixed) and np.ptp(y := (y > 0) * 1) == 0:
+            continue  # leaving data sets out by y alone keeps the ranks uniform
+        post = fit(name, model.replace(y=y), draws=500, tune=100, chains=1, random_seed=rng)
+        kept = post.draws.take(slice(4, None, 5))
+        drawn = quantities(kept, linear_predictor(post.model, kept, model.training)[0])
+        ranks.append(
+            {
+                key: (np.sum(drawn[key] < true) + rng.random() * (1 + np.sum(drawn[key] == true))) / 101
+                for key, true in quantities(truth, eta[None]).items()
+                if np.ptp(drawn[key])
+            }
+        )
+        pips.append(post.pip.to_numpy())
+        truths.append(np.isin(np.arange(6), truth.subset))
+    return pd.DataFrame(ranks), np.array(pips), np.array(truths)
+
+
+def shares(pips, truths):
+    """Per band of probability: the mean stated, the share truly in, and their gap's z-score."""
+    rows = []
+    for band in range(5):
+        inside = np.minimum((5 * pips).astype(int), 4) == band
+        gaps = ((truths - pips) * inside).sum(axis=1)  # per data set, as its columns are dependent
+        if inside.sum() >= 30:
+            rows.append((pips[inside].mean(), truths[inside].mean(), gaps.sum() / np.linalg.norm(gaps)))
+    return pd.DataFrame(rows, columns=["stated", "true", "z"])
+
+
+def coverage(name, seed, repeats):
+    """How often 1.96 errors cover the exact value, in default runs; and that share's z-score."""
+    warnings.simplefilter("ignore", bs.BayesieveWarning)
+    model, rng = family(name), np.random.default_rng(seed)
+    try:
+        exact = bs.exact(model, progressbar=False)
+    except bs.InputError:  # general effects cannot be enumerated
+        return np.nan, np.nan
+    posts = (fit(name, model, tune=100, random_seed=rng) for _ in range(repeats))
+    covered = np.array([(p.pip - exact.pip).abs() <= 1.96 * np.hypot(p.mcse, exact.mcse) for p in posts])
+    error = max(covered.mean(axis=1).std(), (0.95 * 0.05 / 6) ** 0.5) / repeats**0.5
+    return covered.mean(), (covered.mean() - 0.95) / error
+
+
+def check(name, seed, repeats):
+    return *calibrate(name, seed, repeats), *coverage(name, seed, repeats // 10)
+
+
+def plot_ranks(name, ranks, folder):
+    values = {key: (("chain", "draw"), column.dropna().to_numpy()[None]) for key, column in ranks.dropna(axis=1).items()}
+    tree = xr.DataTree.from_dict({"prior_sbc": xr.Dataset(values)})
+    plot = az.plot_ecdf_pit(tree, backend="matplotlib", figure_kwargs={"layout": "constrained"})
+    plot.add_title(name)
+    plot.savefig(folder / f"ranks-{'-'.join(filter(str.isalpha, name.replace(',', '').split()))}.png")
+    plt.close("all")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--out", type=Path, default=Path("build/calibration"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    tasks = [delayed(check)(name, seed, options.repeats) for seed, name in enumerate(FAMILIES)]
+    rows, curves = {}, {}
+    for name, (ranks, pips, truths, covered, z) in zip(FAMILIES, Parallel(-1)(tasks), strict=True):
+        curves[name] = shares(pips, truths)
+        uniform = min(stats.kstest(c.dropna(), "uniform").pvalue for _, c in ranks.dropna(axis=1).items())
+        uniform = min(1, uniform * ranks.dropna(axis=1).shape[1])
+        worst = curves[name]["z"].abs().max()
+        passed = uniform > ALPHA and worst < stats.norm.isf(ALPHA / 10)
+        passed = passed and not abs(z) > stats.norm.isf(ALPHA / 2)
+        rows[name] = {"ranks p": uniform, "shares |z|": worst, "coverage": covered, "passed": passed}
+        plot_ranks(name, ranks, options.out)
+    _, axes = plt.subplots(figsize=(7.5, 5), layout="constrained")
+    axes.plot([0, 1], [0, 1], color="0.7")
+    for name, curve in curves.items():
+        axes.plot(curve["stated"], curve["true"], "x--" if name == PLANTED else ".-", label=name)
+    axes.set(xlabel="stated inclusion probability", ylabel="share truly in the model")
+    axes.figure.legend(loc="outside right center", frameon=False)
+    axes.figure.savefig(options.out / "shares.png")
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.round(3).to_string(), f"\nPlots are in {options.out}")
+    return int(not (table["passed"] == (table.index != PLANTED)).all())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""Each fast kernel, against a slow and obvious version."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import log_ndtr
+from simulate import problem
+
+import bayesieve as bs
+from bayesieve.inference.kernels import linalg, normal, products, scores
+from bayesieve.inference.sampling.target import tilted, to_target
+from bayesieve.models.design import product_design
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+seeds = st.integers(0, 2**32)
+
+
+def test_log_cdf_and_its_slope():
+    x = np.concatenate([np.linspace(-60, 12, 5001), [-24.0, -1e4, 40.0]])
+    value, slope = np.array([normal.log_cdf(point) for point in x]).T
+    np.testing.assert_allclose(value, log_ndtr(x), rtol=1e-12, atol=1e-10)
+    np.testing.assert_allclose(slope, np.exp(stats.norm.logpdf(x) - log_ndtr(x)), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize("mean", [-40.0, -2.0, -0.3, 0.0, 3.0, 40.0])
+def test_latent_draws_are_truncated_normal_however_far_out(mean):
+    rng = np.random.default_rng(0)
+    draws = np.array([normal.positive_normal(rng, mean) for _ in range(4000)])
+    assert (draws > 0).all() and np.isfinite(draws).all()
+    assert stats.kstest(draws, stats.truncnorm(-mean, np.inf, mean).cdf).pvalue > 1e-4
+
+
+@given(seeds, st.integers(1, 11))
+def test_a_factor_follows_its_columns(seed, size):
+    rng = np.random.default_rng(seed)
+    table, rows, factor = rng.normal(size=(30, 25)), np.arange(size), np.full((12, 12), np.nan)
+    linalg.gram(table, rows, factor)
+    linalg.cholesky(factor, size)
+    for new in range(size, 30):
+        place, column = int(rng.integers(size)), np.empty(size - 1)
+        linalg.rotate_to_end(factor, size, place)
+        linalg.shift_to_end(rows, place)
+        linalg.cross(table, rows[:-1], table[new], column)
+        linalg.append(factor, column, linalg.complement(factor, column, table[new] @ table[new]))
+        rows[-1] = new
+        upper = np.triu(factor[:size, :size])
+        np.testing.assert_allclose(upper.T @ upper, table[rows] @ table[rows].T, atol=1e-10)
+
+
+@given(seeds, st.integers(0, 6), st.sampled_from([10, 40]), st.booleans(), st.booleans())
+def test_the_product_basis_spans_the_literal_products(seed, size, n, binary, covariate):
+    X, y, _ = problem(n, seed=seed)
+    covariates = X["a"] ** 2 if covariate else None
+    model = bs.Linear(X > 0.3 if binary else X, y, interactions=True, covariates=covariates)
+    subset = model.first_independent(size)
+    basis = products.product_basis(to_target(model), subset)
+    literal = product_design(model.projection, model.training, subset, model.training)[0]
+    assert len(basis) == len(literal)
+    np.testing.assert_allclose(literal @ basis.T @ basis, literal, atol=1e-7)
+
+
+@given(seeds, st.integers(0, 25), st.floats(0.05, 0.4))
+def test_scores_follow_their_definitions(seed, size, density):
+    import networkx as nx
+
+    rng = np.random.default_rng(seed)
+    pathways = {k: [0, *np.flatnonzero(rng.random(34) < density)][k > 0 :] for k in range(20)}
+    graph = nx.gnp_random_graph(34, density, seed=seed)
+    sources = [bs.PathwayCount(pathways), bs.PathwayDistance(pathways, graph), bs.MRF(graph)]
+    model = bs.Linear(rng.normal(size=(5, 30)), rng.normal(size=5), knowledge=sources)
+    subset, target = rng.permutation(30)[:size], to_target(model)
+    for table in model.scores:
+        assert scores.score(tilted(target, table, 1).prior, subset) == pytest.approx(
+            table.of(subset)
+        )

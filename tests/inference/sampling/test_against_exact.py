@@ -1,0 +1,181 @@
+"""The sampler gives the enumerator's answer, within its Monte Carlo error."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulate import GRAPH, PATHWAYS, problem, without_the_occam_factor
+
+import bayesieve as bs
+from bayesieve.inference.kernels.types import Schedule
+from bayesieve.inference.sampling import sample as sampling
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+
+Z = 4.5  # about 1,200 comparisons here: a right sampler passes all of them 99 times in 100
+
+PRIORS = {
+    "fixed": bs.FixedSize(2),
+    "capped": bs.Uniform(max_size=2),
+    "uniform": bs.Uniform(),
+    "per-column": bs.Bernoulli([0.1, 0.3, 0.5, 0.7, 0.2, 0.4]),
+    "beta-binomial": bs.BetaBinomial(1, 2),
+}
+SCORES = {
+    "none": None,
+    "count": bs.PathwayCount(PATHWAYS, strength=-1.0),
+    "distance": bs.PathwayDistance(PATHWAYS, GRAPH, strength=1.0),
+    "mrf": bs.MRF(GRAPH, strength=0.5),
+}
+
+
+def largest_z(model, exact=None, draws=1500, **options):
+    post = bs.sample(model, draws, tune=200, cores=1, random_seed=0, **options)
+    assert post.mcse.max() < 0.03, "too imprecise to show anything"
+    return bs.compare(post, exact or bs.exact(model))["z"].abs().max()
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("score", SCORES)
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+def test_every_combination(family, prior, score, grouped):
+    X, y, groups = problem(binary=family == "probit")
+    options = {
+        "prior": PRIORS[prior],
+        "knowledge": SCORES[score],
+        "groups": groups if grouped else None,
+    }
+    if family == "probit":
+        model = bs.ProbitMixed(X, y, **options)
+    else:
+        model = bs.Linear(X, y, interactions=family == "interactions", **options)
+    assert largest_z(model, draws=None, precision=0.015) < Z
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("prior", ["fixed", "capped", "per-column"])
+@pytest.mark.parametrize(
+    "moves",
+    [
+        Schedule(collapsed=20),
+        Schedule(collapsed=20, tries=6),
+        Schedule(joint=20),
+        Schedule(joint=20, tries=6),
+        Schedule(collapsed=10, hamiltonian=3),
+    ],
+    ids=["collapsed", "collapsed-screened", "joint", "joint-screened", "hamiltonian"],
+)
+def test_each_move_alone(moves, prior, binary):
+    X, y, groups = problem(binary=binary)
+    model = (bs.ProbitMixed if binary else bs.Linear)(
+        X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"]
+    )
+    assert largest_z(model, draws=5000, moves=moves) < Z
+
+
+@pytest.mark.parametrize("interactions", [False, True])
+def test_jumps_alone(interactions):
+    X, y, groups = problem(n=12)
+    options = {"interactions": interactions, "groups": groups, "knowledge": SCORES["mrf"]}
+    model = bs.Linear(X, y, prior=PRIORS["per-column"], **options)
+    assert largest_z(model, moves=Schedule(sweeps=10, jump=1.0)) < Z
+
+
+def test_saturated_subsets_are_found_past_a_strong_signal():
+    X, y, _ = problem()
+    X = X.join(problem(seed=1)[0].add_suffix("2"))
+    assert largest_z(bs.Linear(X, y + 0.5 * X["a"], interactions=True, prior=bs.Uniform())) < Z
+
+
+@pytest.mark.parametrize("r", [2, 4, 6])
+@pytest.mark.parametrize("binary", [False, True])
+def test_published_moves_alone(r, binary):
+    X, y, groups = problem(binary=binary)
+    X = X.assign(g=X["a"] ** 2, h=X["b"] ** 2)
+    model = (bs.ProbitMixed if binary else bs.Linear)(X, y, groups=groups, prior=bs.FixedSize(3))
+    assert largest_z(model, draws=2000 * r, moves=bs.PublishedMoves(r, repeats=20)) < Z
+
+
+@pytest.mark.parametrize(("moves", "draws"), [("default", 3000), (bs.PublishedMoves(2, 30), 30000)])
+def test_both_sets_of_moves_on_the_reference_case(moves, draws):
+    reference = json.loads((Path(__file__).parents[2] / "data/probit_breast_er.json").read_text())
+    X, y, study = bs.datasets.breast_er()
+    model = bs.ProbitMixed(
+        X[reference["columns"]], y, study, prior=bs.FixedSize(3), g=50, variance_prior=(2, 3)
+    )
+    assert largest_z(model, draws=draws, moves=moves) < Z
+
+
+@pytest.mark.parametrize("interactions", [False, True])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("g", ["hyper-g", "zellner-siow"])
+def test_mixtures_of_g(g, grouped, interactions):
+    X, y, groups = problem()
+    options = {"g": g, "interactions": interactions, "groups": groups if grouped else None}
+    assert largest_z(bs.Linear(X, y, prior=bs.Uniform(3), **options)) < Z
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+def test_covariates_with_and_without_an_intercept(family, intercept):
+    X, y, groups = problem(binary=family == "probit")
+    covariates = pd.DataFrame({"age": X["a"] + X["b"] ** 2, "site": groups.astype(str)})
+    options = {"covariates": covariates, "intercept": intercept, "prior": bs.Uniform(3)}
+    if family == "probit":
+        model = bs.ProbitMixed(X, y, **options)
+    else:
+        model = bs.Linear(X, y, interactions=family == "interactions", **options)
+    assert largest_z(model) < Z
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_twins_sums_and_constants(binary):
+    X, y, _ = problem(binary=binary)
+    X = X[["a", "b", "c"]].assign(twin=X["a"], total=X["b"] + X["c"], constant=3.0)
+    model = (bs.ProbitMixed if binary else bs.Linear)(X, y, prior=bs.Uniform())
+    assert largest_z(model) < Z
+    assert bs.sample(model, 200, random_seed=0).pip["constant"] == 0
+
+
+def test_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    assert largest_z(bs.Linear(rng.normal(size=(8, 20)), rng.normal(size=8))) < Z
+
+
+@pytest.mark.parametrize("mutations", [False, True])
+def test_more_products_than_rows(mutations):
+    X, y, _ = problem(n=12)
+    model = bs.Linear(X > 0.5 if mutations else X, y, interactions=True, prior=bs.Uniform(4))
+    assert largest_z(model) < Z
+
+
+def test_a_dropped_factor_of_one_plus_g_is_caught(monkeypatch):
+    X, y, groups = problem(binary=True)
+    model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    broken = without_the_occam_factor(sampling.to_target(model), model.g)
+    monkeypatch.setattr(sampling, "to_target", lambda model: broken)
+    assert largest_z(model) > Z
+
+
+@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+def test_coefficients_and_predictions(family):
+    X, y, groups = problem(n=40, binary=family == "probit")
+    X = X * [1, 10, 0.1, 1, 1, 1] + 5
+    if family == "probit":
+        model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    else:
+        interactions = family == "interactions"
+        model = bs.Linear(X, y, groups=groups, prior=bs.Uniform(3), interactions=interactions)
+    post, exact = bs.sample(model, 4000, random_seed=0), bs.exact(model)
+    error = Z * np.sqrt(1 / post.summary()["ess"].min() + 1 / 4000)  # in posterior sds
+    sampled, right = post.summary().loc[X.columns], exact.summary().loc[X.columns]
+    assert ((sampled["coef_mean"] - right["coef_mean"]).abs() < error * right["coef_sd"]).all()
+    for known in (groups[:5], None):
+        ours, theirs = (fit.predict_interval(X[:5], known) for fit in (post, exact))
+        sd = (theirs["upper"] - theirs["lower"]) / 3.92
+        assert ((ours["mean"] - theirs["mean"]).abs() < error * sd).all()
+        # A 2.5% quantile is 2.7 times as uncertain as a mean.
+        assert ((ours - theirs).abs().max(axis=1) < 2.7 * error * sd).all()

@@ -1,0 +1,86 @@
+"""Geweke's test: alternating y | θ with the sampler's θ | y must leave the prior as it is."""
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from simulate import all_subsets, from_prior, general_effects, problem, without_the_occam_factor
+
+import bayesieve as bs
+from bayesieve.inference.kernels.conditionals import linear_predictor
+from bayesieve.inference.kernels.types import Schedule
+from bayesieve.inference.sampling.chain import Chain, concatenate
+from bayesieve.inference.sampling.diagnostics import indicators
+from bayesieve.inference.sampling.target import to_target
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+
+Z = 4.5
+
+
+def statistics(draws):
+    held, squares = indicators(draws.subset, np.arange(6), 6), (draws.beta**2).sum(axis=1)
+    nuisance = np.hstack([draws.fixed, draws.effects[:, [0, 1, -1]]])
+    spreads = np.tanh(draws.covariance)
+    mixed = np.tanh(draws.beta.sum(axis=1) * draws.fixed[:, 0])
+    return np.column_stack([held, np.log1p(squares), mixed, nuisance, np.abs(nuisance), spreads])
+
+
+def largest_z(model, moves, plant=lambda target: target, gaussian=False, steps=12_000):
+    rng, subsets = np.random.default_rng(0), all_subsets(model)
+    prior = statistics(concatenate([from_prior(model, rng, subsets)[0] for _ in range(4000)]))
+    target = plant(to_target(model))._replace(probit=not gaussian)
+    chain, draws = Chain.start(rng, target, model.g, 100), []
+    chain.draw(target, moves, 100)
+    chain.place(from_prior(model, rng, subsets)[0])
+    for _ in range(steps):
+        latent = rng.normal(linear_predictor(target, chain.state))
+        target.response[:] = chain.state.latent[:] = latent if gaussian else np.sign(latent)
+        draws.append(chain.draw(target, moves, 1))
+    visited = statistics(concatenate(draws))
+    errors = np.hypot(array_stats.mcse(visited.T[:, None]), prior.std(axis=0) / len(prior) ** 0.5)
+    return np.abs((visited.mean(axis=0) - prior.mean(axis=0)) / errors).max()
+
+
+def simple(prior):
+    X, y, groups = problem(n=9, binary=True)
+    return bs.ProbitMixed(X, y, groups, prior=prior, g=6, variance_prior=(6, 3), intercept_sd=0.8)
+
+
+@pytest.mark.parametrize(
+    ("prior", "moves"),
+    [
+        (bs.FixedSize(2), bs.PublishedMoves(2, 10)),
+        (bs.FixedSize(2), "default"),
+        (bs.BetaBinomial(1, 2, max_size=4), Schedule(joint=10, hamiltonian=2, tries=3)),
+    ],
+)
+def test_the_prior_is_kept(prior, moves):
+    assert largest_z(simple(prior), moves) < Z
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_the_prior_is_kept_with_slopes_crossed_factors_and_a_users_z(gaussian):
+    X, y, _ = problem(n=26, binary=True)
+    model = bs.ProbitMixed(
+        X,
+        y,
+        general_effects(26),
+        prior=bs.Uniform(3),
+        g=4,
+        covariates=X["a"] ** 2,
+        intercept_sd=0.3,
+    )
+    assert list(to_target(model).factors.companion) == [True, False, True]
+    assert largest_z(model, "default", gaussian=gaussian, steps=20_000) < Z
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        lambda t: without_the_occam_factor(t, 6),
+        lambda t: t._replace(factors=t.factors._replace(freedom=t.factors.freedom - 2)),
+    ],
+    ids=["no (1+g) factor", "the variance's shape off by one"],
+)
+def test_a_planted_bug_fails(plant):
+    assert largest_z(simple(bs.Uniform(4)), "default", plant, steps=4000) > Z

@@ -1,0 +1,86 @@
+"""Small problems, and draws from a model's prior that share no code with the sampler."""
+
+import itertools
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from scipy.stats import invwishart
+
+import bayesieve as bs
+from bayesieve.inference.draws import Draws
+from bayesieve.models.design import product_design
+
+NAMES = list("abcdef")
+PATHWAYS = {"one": ["a", "b", "c", "hidden"], "two": ["c", "d"], "three": ["e"]}
+GRAPH = nx.Graph([("a", "hidden"), ("hidden", "b"), ("b", "c"), ("c", "d"), ("d", "e")])
+
+
+def problem(n=30, binary=False, seed=0):
+    """Six correlated columns with weak signals, so that many subsets matter; y; three groups."""
+    rng = np.random.default_rng(seed)
+    groups = np.arange(n) % 3
+    X = rng.standard_normal((n, 6)) + 0.7 * rng.standard_normal((n, 1))
+    X[:, 3] += 0.8 * groups
+    latent = 0.6 * X[:, 0] - 0.5 * X[:, 2] + 0.3 * X[:, 0] * X[:, 1] + 0.5 * (groups - 1)
+    latent += rng.standard_normal(n)
+    return pd.DataFrame(X, columns=NAMES), (latent > 0).astype(int) if binary else latent, groups
+
+
+def general_effects(n, seed=0):
+    """Correlated slopes, a crossed factor too large to move with β, and a user's Z."""
+    rng = np.random.default_rng(seed)
+    return [
+        bs.RandomEffect(np.arange(n) % 3, slopes=rng.normal(size=n), covariance_prior=(9, 3.0)),
+        bs.RandomEffect(rng.permutation(n) % 26, variance_prior=(6, 2)),
+        bs.RandomEffect(Z=rng.normal(size=(n, 2)), variance_prior=(6, 1)),
+    ]
+
+
+def all_subsets(model):
+    """Every allowed subset, and its prior probability under any fixed knowledge."""
+    columns = range(len(model.columns))
+    subsets = [np.array(s, int) for d in model.sizes for s in itertools.combinations(columns, d)]
+    logs = [
+        model.subset_prior.log_probability(s) + sum(f.bounds[0] * f.of(s) for f in model.scores)
+        for s in subsets
+    ]
+    return subsets, softmax(logs)
+
+
+def from_prior(model, rng, subsets):
+    """One draw, and its linear predictor. The linear model's flat priors stand at α = 0, σ = 1."""
+    n, subset = len(model.X), subsets[0][rng.choice(len(subsets[1]), p=subsets[1])]
+    g = model.g
+    if g == "hyper-g":
+        g = rng.random() ** -2 - 1
+    elif g == "zellner-siow":
+        g = n / rng.chisquare(1)
+    design = model.design(subset)
+    if model.interactions:
+        design = product_design(model.projection, model.training, subset, model.training)[0]
+    beta = np.linalg.solve(np.linalg.qr(design.T, "r"), rng.normal(0, g**0.5, len(design)))
+    always_in = model.fixed_design(model.training)
+    fixed = rng.normal(0, getattr(model, "intercept_sd", 0), always_in.shape[1])
+    eta, effects, spreads = beta @ design + always_in @ fixed, [[]], [[]]
+    for factor in model.factors:
+        if factor.covariance_prior:
+            spread = invwishart.rvs(*factor.covariance_prior, random_state=rng)
+            U = rng.multivariate_normal(np.zeros(len(spread)), spread, len(factor.levels))
+        else:
+            spread = factor.variance_prior[1] / rng.gamma(factor.variance_prior[0])
+            U = rng.normal(0, spread**0.5, factor.size)
+        eta = eta + factor.dense() @ U.ravel()
+        effects.append(U.ravel())
+        spreads.append(np.ravel(spread))
+    padding = (0, max(1, model.sizes[-1]) - len(subset))
+    slots = np.pad(subset, padding, constant_values=-1), np.pad(beta[: len(subset)], padding)
+    parts = *slots, fixed, np.concatenate(effects), np.concatenate(spreads), 1.0, g
+    return Draws(*(np.array(part)[None] for part in parts)), eta
+
+
+def without_the_occam_factor(target, g):
+    """A planted bug: the sampler's target with (1 + g)^(-|γ|/2) left out, as on the slides."""
+    by_size = target.prior.by_size + 0.5 * np.log1p(g) * np.arange(len(target.prior.by_size))
+    return target._replace(prior=target.prior._replace(by_size=by_size))
