@@ -11,7 +11,7 @@ from bayesieve.inference.enumeration.job import Job, checked_count, closed_form,
 from bayesieve.inference.enumeration.result import ExactPosterior
 from bayesieve.inference.enumeration.runs import Run, State
 from bayesieve.inference.enumeration.strength import empirical_bayes
-from bayesieve.inference.enumeration.tally import Tally, merged
+from bayesieve.inference.enumeration.tally import Tally, together
 from bayesieve.inference.workers import core_count
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Floats, InputError, positive_number, whole_number
@@ -62,9 +62,8 @@ def exact(
         )
     settings = positive_number("precision", precision), whole_number("random_seed", random_seed, 0)
     count = checked_count(model)
-    run = Run(
-        core_count(cores), client, progressbar, Checkpoint.of(checkpoint, model, "exact", *settings)
-    )
+    kept = Checkpoint.of(checkpoint, model, "exact", *settings)
+    run = Run(core_count(cores), client, progressbar, kept)
     with run.resumed():
         if closed_form(model):
             arrays = _stream(run, Job.of(model, {}))
@@ -88,7 +87,7 @@ def _stream(run: Run, job: Job) -> State:
 def _added(state: State, shards: Sequence[int], found: tuple[list[Tally], Floats]) -> State:
     tallies, ledger = found
     if state:
-        tallies = [merged([Tally.read(state, i), tally]) for i, tally in enumerate(tallies)]
+        tallies = together([Tally.read(state, i) for i in range(len(tallies))], tallies)
         ledger = np.vstack([state["ledger"], ledger])
     arrays = {
         name: part for i, tally in enumerate(tallies) for name, part in tally.arrays(i).items()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesieve.inference.enumeration.grouped import Quadrature
 from bayesieve.inference.enumeration.job import Job, run_shards, visited_sizes
 from bayesieve.inference.enumeration.probit import REPLICATES, Importance
+from bayesieve.inference.enumeration.quadrature import Quadrature
 from bayesieve.inference.enumeration.runs import Run, State
 from bayesieve.inference.enumeration.strength import Tilt, derivatives, empirical_bayes
 from bayesieve.inference.enumeration.subsets import Listed
@@ -68,9 +68,9 @@ def integrate(run: Run, model: Regression, precision: float, seed: int) -> State
     count, width = subsets.shape
     if isinstance(method, Quadrature) and count * method.nodes > MOST_NODES:
         raise InputError(
-            f"This model has {count:,} subsets, and each takes {method.nodes:,} nodes of quadrature. "
-            f"Either cap the size in the prior, for {MOST_NODES // method.nodes:,} subsets or fewer, "
-            "or use bs.sample."
+            f"This model has {count:,} subsets, and each takes {method.nodes:,} nodes of "
+            f"quadrature. Either cap the size in the prior, for {MOST_NODES // method.nodes:,} "
+            "subsets or fewer, or use bs.sample."
         )
     run.state = run.state or {
         "log_evidence": np.full(count, -np.inf),
@@ -168,11 +168,12 @@ def _allocation(job: Job, state: State, precision: float) -> Ints | None:
     grown = np.where(eager >= min(2.0, eager.max()), points * np.where(eager > 16, 8, 4), points)
     wanted = np.minimum(grown, MOST_POINTS)
     work = wanted[wanted > points].sum()
-    hopeless = (parts * (points / MOST_POINTS) ** 2).sum() > 4 * goal
+    hopeless = (parts * (points / MOST_POINTS) ** 1.5).sum() > 4 * goal
     if not work or hopeless or work > MOST_WORK + 16 * FIRST_POINTS * len(points):
         raise InputError(
             f"bs.exact cannot reach precision={precision:g} on this model: the standard error is "
             f"{error:.1e} with up to {REPLICATES * points.max():,} points a subset. Many random "
-            "effects or nearly separable classes do that. Allow a larger precision=, or use bs.sample."
+            "effects or nearly separable classes do that. Allow a larger precision=, or use "
+            "bs.sample."
         )
     return wanted

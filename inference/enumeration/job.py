@@ -1,7 +1,8 @@
 """The one enumeration layer: a plan of blocks, their evidence, the prior and the scores."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from math import log10
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.scores import MAX_COVERED, MAX_TABULATED, Scorer
 from bayesieve.inference.enumeration.subsets import Block, Cube, Growth, Listed, Plan, count_subsets
-from bayesieve.inference.enumeration.tally import Tally, merged, plain_tally, scored_tally
+from bayesieve.inference.enumeration.tally import Tally, plain_tally, scored_tally, together
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Array, Floats, InputError
 from bayesieve.models.linear import Linear
 
-MAX_SHARDS = 2**13
-"""The result notes each shard's mass, so that a later pass can skip most of them."""
+MAX_SHARDS, MAX_SCORED_SHARDS = 2**13, 2**8
+"""The result notes each shard's mass by score, so that a later pass can skip most of them."""
 
 TASK_BLOCKS = 64
 """About how many blocks a worker takes at a time."""
@@ -96,20 +97,20 @@ class Job:
         p, sizes = len(model.columns), visited_sizes(model)
         count = count_subsets(p, sizes)
         covered = max((score.matched for score in model.scores if score.kind == "cover"), default=0)
-        tabulated = sizes[-1] > MAX_COVERED or 1 << covered <= min(8 * count, 2**MAX_TABULATED)
+        cube = _fills_cube(model, count)
+        worthwhile = cube or 1 << covered <= count << max(sizes[-1] - 4, 0)
+        tabulated = (worthwhile and covered <= MAX_TABULATED) or sizes[-1] > MAX_COVERED
         scorers = tuple(Scorer.of(score, tabulated) for score in model.scores)
         if not isinstance(model, Linear) or model.factors:
             return cls(model, Listed.of(p, sizes), Kept(arrays["log_evidence"]), scorers)
-        plan: Plan = Growth(p, sizes, model.interactions)
-        if tabulated and _fills_cube(model, count):
-            plan = Cube(p)
+        plan = Cube(p) if cube and tabulated else Growth(p, sizes, model.interactions)
         evidence = (ProductEvidence if model.interactions else LinearEvidence)(model)
         return cls(model, plan, evidence, scorers)
 
     @property
     def stride(self) -> int:
         """The number of blocks in a shard."""
-        return -(-len(self.plan) // MAX_SHARDS)
+        return -(-len(self.plan) // (MAX_SCORED_SHARDS if self.scorers else MAX_SHARDS))
 
     @property
     def shards(self) -> int:
@@ -121,10 +122,10 @@ class Job:
         step = -(-TASK_BLOCKS // (self.stride * (16 if self.model.interactions else 1)))
         return [shards[start : start + step] for start in range(0, len(shards), step)]
 
-    def blocks(self, shard: int) -> list[Block]:
+    def blocks(self, shard: int) -> Iterator[Block]:
         """The blocks of one shard."""
         numbers = range(len(self.plan))[shard * self.stride :][: self.stride]
-        return [self.plan[number] for number in numbers]
+        return (self.plan[number] for number in numbers)
 
     def tallies(self, block: Block) -> list[Tally]:
         """One tally for each source of knowledge, or a single one if there is none."""
@@ -141,13 +142,11 @@ def run_shards(job: Job, shards: Iterable[int]) -> tuple[list[Tally], Floats]:
     keep_memory()
     parts, ledger = [], []
     for shard in shards:
-        parts.append(
-            [merged(alike) for alike in zip(*map(job.tallies, job.blocks(shard)), strict=True)]
-        )
+        parts.append(reduce(together, map(job.tallies, job.blocks(shard))))
         for source, tally in enumerate(parts[-1]):
             where = np.full((len(tally.values), 2), (source, shard))
             ledger.append(np.column_stack([where, tally.values, tally.peak, tally.log_mass]))
-    return [merged(alike) for alike in zip(*parts, strict=True)], np.vstack(ledger)
+    return together(*parts), np.vstack(ledger)
 
 
 def keep_memory() -> None:

@@ -13,7 +13,7 @@ from scipy.special import gammaln, log_ndtr, ndtri
 
 from bayesieve.inference.draws import Draws
 from bayesieve.inference.enumeration.bases import Bases, bases
-from bayesieve.inference.enumeration.grouped import random_design
+from bayesieve.inference.enumeration.quadrature import random_design
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.design import blocks
@@ -25,7 +25,7 @@ REPLICATES = 8
 
 MAX_EFFECTS = 30
 
-_TAILS, _BITS, _PILOT = 0.3, 30, 2**12
+_TAILS, _BITS, _PILOT = 0.4, 30, 2**12
 _EDGE, _STEPS = 8, 128
 
 

@@ -74,7 +74,9 @@ class ProductFit:
         left = orthonormalise(extended.mT, n)
         self.explained = y @ basis
         residual = y[:, None] - np.einsum("ch,cnh->nh", self.explained, basis)
-        unclear = (left < _SAFE) & ((left > _ROUNDING) | (np.arange(known) >= terms)[:, None])
+        # By the rank rule, a main effect or a covariate that depends on a product displaces it.
+        displaces = (np.bitwise_count(np.arange(known)) == 1) | (np.arange(known) >= terms)
+        unclear = (left < _SAFE) & ((left > _ROUNDING) | displaces[:, None])
         self.rank: Ints = np.tile((left > DEPENDENT).sum(axis=0) - fixed, (len(tails), 1))
         self.doubtful: Array = np.tile(unclear.any(axis=0), (len(tails), 1))
 
@@ -106,7 +108,7 @@ class ProductFit:
             if not kept.all() or known + a >= full_rank:
                 room = self.rank < full_rank
                 kept &= room
-                # A dependent main effect displaces an earlier product, so the order matters.
+                # Term 0 is a main effect, which would displace a product.
                 self.doubtful |= ~kept & ((pivot > _ROUNDING) & room | (a == 0))
                 pivot[~kept] = np.inf
             self.rank += kept

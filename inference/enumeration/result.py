@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesieve.inference.draws import Draws, predict_mean, predict_quantiles
-from bayesieve.inference.enumeration.grouped import Quadrature
 from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
 from bayesieve.inference.enumeration.job import Job
 from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.probit import Importance
+from bayesieve.inference.enumeration.quadrature import Quadrature
 from bayesieve.inference.enumeration.revisit import Revisit
 from bayesieve.inference.enumeration.strength import Tilt, log_evidence
 from bayesieve.inference.enumeration.tally import Tally
@@ -124,9 +124,11 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def _revisit(self) -> Revisit:
-        job, cores = Job.of(self.model, self.arrays), self.info["cores"]
+        job, cores = Job.of(self.model, self.arrays), self.info.get("cores", 1)
         cores = min(cores, core_count(None)) if cores > 1 else 1  # a saved result may have moved
-        return Revisit(job, self.arrays["ledger"], self._tilt, cores, self.info["progressbar"])
+        return Revisit(
+            job, self.arrays["ledger"], self._tilt, cores, self.info.get("progressbar", False)
+        )
 
     @cached_property
     def _listing(self) -> Listing:
@@ -200,10 +202,9 @@ class ExactPosterior(Posterior):
             return integrator.predict(self._listing.subsets[kept], weights, rows)
         fixed: Floats = self.model.fixed_design(rows) @ integrator.fixed_estimate
         if isinstance(evidence, ProductEvidence):
-            return fixed + integrator.scale * self._revisit.average(
-                partial(evidence.term, rows=rows)
-            )
-        return fixed + self._moments[0] @ self.model.projection.design(rows)
+            term = self._revisit.average(partial(evidence.term, rows=rows))
+            return fixed + integrator.scale * term
+        return np.asarray(fixed + self._moments[0] @ self.model.projection.design(rows))
 
     def _draws_for(self, method: Method) -> Draws:
         return self._draws if method == "average" else self._drawn(DRAWS, method)

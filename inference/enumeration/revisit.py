@@ -49,8 +49,8 @@ class Tilted:
 
     def average(self, shard: int, part: Callable[[Block, Floats], Floats]) -> Floats:
         """The sum of `part(block, log_rest)` over the subsets that are not empty."""
-        parts = [part(b, self.log_rest(b)) for b in self.job.blocks(shard) if b.tails.size]
-        return np.asarray(np.sum(parts, axis=0))
+        parts = (part(b, self.log_rest(b)) for b in self.job.blocks(shard) if b.tails.size)
+        return np.asarray(sum(parts), float)
 
     def joint(self, shard: int, columns: Ints) -> Floats:
         """The probability that both of two distinct columns are in."""
@@ -67,12 +67,13 @@ class Tilted:
             joint[np.ix_(second, first)] += across.T
         return joint
 
-    def support(self, shard: int, unit: float) -> Floats:
+    def support(self, shard: int, unit: float, shares: Floats) -> Floats:
         """Rows of a weight and a subset: each subset above `unit`, and a sample of the others."""
-        rng, found = np.random.default_rng(shard), []
+        # A shard lighter than `unit` was itself sampled, and gives one subset on average.
+        rng, step, found = np.random.default_rng(shard), min(unit, shares[shard]), []
         for block in self.job.blocks(shard):
-            cells, weights = thinned(np.exp(self.logs(block)).ravel(), unit, rng.random())
-            found.append(np.column_stack([weights, block.subsets(cells, self.width)]))
+            cells, weights = thinned(np.exp(self.logs(block)).ravel(), step, rng.random())
+            found.append(np.column_stack([weights.clip(unit), block.subsets(cells, self.width)]))
         return np.vstack(found)
 
     def located(self, shard: int, points: Floats, edges: Floats) -> Ints:
@@ -80,11 +81,11 @@ class Tilted:
         points = points[slice(*points.searchsorted(edges[shard : shard + 2]))] - edges[shard]
         points, found = points * (1 - 1e-9), []  # so that rounding leaves none past the end
         for block in self.job.blocks(shard):
-            if len(points):
-                ends = np.exp(self.logs(block)).cumsum()
-                inside = points[points < ends[-1]]
-                found.append(block.subsets(ends.searchsorted(inside, "right"), self.width))
-                points = points[len(inside) :] - ends[-1]
+            ends = np.exp(self.logs(block)).cumsum()
+            inside = points[points < ends[-1]]
+            found.append(block.subsets(ends.searchsorted(inside, "right"), self.width))
+            if not len(points := points[len(inside) :] - ends[-1]):
+                break
         return np.vstack(found)
 
 
@@ -142,10 +143,12 @@ class Revisit:
         """The probability that both of two distinct columns are in."""
         return self._pass(partial(Tilted.joint, columns=columns))
 
-    def support(self, subsets: int) -> tuple[Ints, Floats]:
-        """Weighted subsets that stand for all of these many."""
-        unit = 1 / SUPPORT if subsets > SUPPORT else NEGLIGIBLE / subsets
-        rows = self._pass(partial(Tilted.support, unit=unit), stack=True)
+    def support(self, count: int) -> tuple[Ints, Floats]:
+        """Weighted subsets that stand for all `count` of them."""
+        unit = 1 / SUPPORT if count > SUPPORT else NEGLIGIBLE / count
+        shares = self._shards[1]
+        visitor = partial(Tilted.support, unit=unit, shares=shares)
+        rows = self._pass(visitor, stack=True, shards=np.sort(thinned(shares, unit, 0.5)[0]))
         return rows[:, 1:].astype(np.intp), rows[:, 0] / rows[:, 0].sum()
 
     def sample(self, count: int, rng: np.random.Generator) -> Ints:

@@ -72,7 +72,7 @@ class Scorer:
     def _covers(self, block: Block) -> Array:
         if self.every_cover is not None:
             bits = (1 << self.source.index) >> 1
-            return self.every_cover.take(block.summed(bits))
+            return self.every_cover.take(block.summed(bits), mode="clip")  # repeats may overflow
         table, covers = self.source.table, np.empty(block.shape, np.uint8)
         in_tail = table[self._row[block.tails]].sum(axis=1, dtype=np.float32)
         for some in blocks(len(block.heads), table.shape[1] + 2 ** block.heads.shape[1]):

@@ -11,7 +11,10 @@ from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.priors import SubsetPrior
 
 FREE_COLUMNS, BLOCK_CELLS = 17, 2**17
-"""The sizes of blocks: large enough to hide NumPy's overhead, small enough for the cache."""
+"""The sizes of blocks: large enough to hide NumPy's overhead, small enough for the cache.
+
+Checkpoints and saved results number their shards by these, so they are part of both formats.
+"""
 
 NO_TAIL = np.empty((1, 0), np.intp)
 

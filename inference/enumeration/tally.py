@@ -50,8 +50,12 @@ class Tally:
         return cls(*(arrays[f"{field.name}_{source}"] for field in fields(cls)))
 
 
-def merged(tallies: Sequence[Tally]) -> Tally:
-    """The tally of all of their subsets."""
+def together(*parts: Sequence[Tally]) -> list[Tally]:
+    """Source by source, the tally of all the parts' subsets."""
+    return [_merged(alike) for alike in zip(*parts, strict=True)]
+
+
+def _merged(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
     values, peaks, by_column, by_size, log_priors = (

@@ -153,11 +153,12 @@ def test_thinning_is_unbiased():
 
 def test_a_thinned_support_stands_for_the_posterior(monkeypatch):
     monkeypatch.setattr(revisit, "SUPPORT", 2000)
+    monkeypatch.setattr("bayesieve.inference.enumeration.subsets.FREE_COLUMNS", 8)
     post = bs.exact(
         bs.Linear(np.random.default_rng(5).standard_normal((40, 17)), Y, prior=bs.Uniform())
     )
     subsets, weights = post._weighted_subsets()
-    assert len(subsets) <= 2002
+    assert len(subsets) < 2000
     pip = [weights @ (subsets == column).any(axis=1) for column in range(17)]
     assert_allclose(pip, post.pip, atol=4 * 0.5 / np.sqrt(2000))
 

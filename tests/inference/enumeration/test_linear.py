@@ -46,7 +46,16 @@ def problems(draw):
     ]
     W = pd.DataFrame({"age": rng.normal(50, 9, n + 3), "sex": np.resize(["f", "m"], n + 3)})
     W = W if draw(st.booleans()) else None
-    graph = nx.gnp_random_graph(p, 0.5, seed=0)
+    graph, pathways = (
+        nx.gnp_random_graph(p, 0.5, seed=0),
+        {"a": [0], "b": range(2, p), "c": range(p - 2)},
+    )
+    sources = [
+        None,
+        bs.MRF(graph, strength=0.4),
+        bs.PathwayCount(pathways),
+        bs.PathwayDistance(pathways, graph, strength=-1),
+    ]
     model = bs.Linear(
         X[:n],
         3 + X[:n, 0] / X[:, 0].std() + rng.standard_normal(n),
@@ -55,7 +64,7 @@ def problems(draw):
         interactions=draw(st.booleans()),
         intercept=draw(st.booleans()),
         covariates=None if W is None else W[:n],
-        knowledge=draw(st.sampled_from([None, bs.MRF(graph, strength=0.4)])),
+        knowledge=draw(st.sampled_from(sources)),
     )
     return model, X[n:], None if W is None else W[n:]
 
@@ -102,6 +111,7 @@ def test_splitting_into_blocks_and_shards_changes_nothing(
     monkeypatch.setattr(subsets, "FREE_COLUMNS", 3)
     monkeypatch.setattr(subsets, "BLOCK_CELLS", 1)
     monkeypatch.setattr(job, "MAX_SHARDS", 5)
+    monkeypatch.setattr(job, "MAX_SCORED_SHARDS", 5)
     rng = np.random.default_rng(1)
     X = awkward_columns(
         rng, 33, ["plain"] * 2 + ["twin", "binary", "binary", "sum"] + ["plain"] * 3
@@ -119,6 +129,14 @@ def test_products_beyond_the_samples_or_the_fast_kernel_follow_the_rank_rule(n, 
     y = X[:n, 0] * X[:n, 1] + rng.standard_normal(n)
     model = bs.Linear(X[:n], y, prior=bs.Uniform(cap), interactions=True, g=2)
     assert_matches_plain_fits(model, X[n:])
+
+
+def test_a_column_that_is_a_product_of_others_displaces_that_product():
+    rng = np.random.default_rng(7)
+    X = rng.standard_normal((33, 5))
+    X[:30, 2] = X[:30, 0] * X[:30, 1]
+    y = X[:30, 2] + rng.standard_normal(30)
+    assert_matches_plain_fits(bs.Linear(X[:30], y, interactions=True, g=2), X[30:])
 
 
 def test_the_two_block_kernels_agree_at_full_block_size():

@@ -37,6 +37,8 @@ def test_scores_match_networkx_on_every_kind_of_block(members, edges):
         assert_literal(source, COLUMNS, Cube(6)[0], tabulated=True)
         for block in Listed.of(6, range(7))[0], *(growth[i] for i in range(len(growth))):
             assert_literal(source, COLUMNS, block, tabulated=False)
+            if isinstance(source, bs.PathwayCount):
+                assert_literal(source, COLUMNS, block, tabulated=True)
 
 
 def test_the_cover_is_the_least_where_the_greedy_one_is_not():

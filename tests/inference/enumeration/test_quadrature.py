@@ -104,6 +104,12 @@ def test_quadrature_matches_the_dense_density(case):
     assert_allclose(np.tensordot(weights, below), 0.9, atol=1e-3)
 
 
+def test_an_interval_does_not_depend_on_the_other_new_rows():
+    post = bs.exact(bs.Linear(X, Y, groups=SITE, prior=bs.FixedSize(1)))
+    many = post.predict_interval(np.tile(X_NEW, (100, 1)), np.tile(NEW_SITE, 100))
+    assert_allclose(many, np.tile(post.predict_interval(X_NEW, NEW_SITE), (100, 1)), atol=1e-6)
+
+
 def test_draws_agree_with_the_integrals():
     post = bs.exact(bs.Linear(X, Y, groups=SITE, g="hyper-g"))
     drawn = post.idata.posterior.to_dataset().stack(sample=("chain", "draw")).sortby("column")

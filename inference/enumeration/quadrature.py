@@ -6,11 +6,9 @@ Without random effects there is one node, M = I, which is how the plain model's 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaln
 
 from bayesieve.inference.draws import Draws
 from bayesieve.inference.enumeration.bases import Bases, bases
@@ -18,13 +16,10 @@ from bayesieve.inference.enumeration.gprior import PERFECT, GPrior
 from bayesieve.inference.enumeration.student import mixture_quantile
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.enumeration.thinning import at_most
-from bayesieve.models.checks import Floats, InputError, Ints
+from bayesieve.inference.enumeration.variances import check_size, variance_nodes
+from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.design import Rows, blocks
-from bayesieve.models.effects import Factor
 from bayesieve.models.linear import Linear
-
-MAX_NUMBERS = 2**24
-"""The most entries in all nodes' matrices together."""
 
 COMPONENTS = 2**10
 """About the most components of a predictive distribution."""
@@ -35,29 +30,9 @@ def random_design(rows: Rows) -> Floats:
     return np.hstack([np.empty((len(rows.X), 0)), *(factor.dense() for factor in rows.factors)])
 
 
-def _refusal(reason: str) -> InputError:
-    return InputError(
-        f"bs.exact cannot integrate these random effects to a stated accuracy: {reason}. "
-        "Use bs.sample."
-    )
-
-
-def _variance_nodes(factor: Factor, Z: Floats, y: Floats, reach: float) -> tuple[Floats, Floats]:
-    """The trapezoid rule in the log variance, over all that any subset's posterior can reach."""
-    if factor.covariance_prior is not None and len(factor.terms) > 1:
-        raise _refusal(f"{factor.name!r} has an inverse-Wishart covariance")
-    shape, scale = factor.variance_prior or (0.0, 0.0)
-    if factor.covariance_prior is not None:
-        shape, scale = factor.covariance_prior[0] / 2, factor.covariance_prior[1].item() / 2
-    effects, _, rank, _ = np.linalg.lstsq(Z, y, rcond=1e-8)
-    # The posterior falls as exp(-scale / a) on the left, and as a^-firmness on the right.
-    firmness = shape + max(rank, 1) / 2
-    low = np.log(scale / (firmness + 20 + np.sqrt(40 * firmness)))
-    peak = np.log((scale + effects @ effects * reach / 2) / firmness)
-    step = min(0.5, 0.85 / np.sqrt(firmness + 1))
-    variances = np.exp(np.arange(low, peak + 18 / firmness + np.sqrt(20 / firmness), step))
-    logs = np.log(step) + shape * np.log(scale / variances) - gammaln(shape) - scale / variances
-    return variances, logs if rank else logs - log_sum_exp(logs)
+def _some(rows: Rows, some: slice) -> Rows:
+    factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in rows.factors)
+    return Rows(rows.index[some], rows.X[some], rows.W[some], tuple(factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,33 +59,18 @@ class Quadrature:
         self.model, self.prior = model, GPrior.of(model)
         self.scale = float(np.linalg.norm(model.residual))
         self.response = y = model.residual / self.scale
-        if len(model.factors) > 2:
-            raise _refusal(f"there are {len(model.factors)} factors, and quadrature takes two")
-        sizes = [factor.size for factor in model.factors]
-        if sum(sizes) ** 2 * 16 ** len(sizes) > MAX_NUMBERS:
-            raise _refusal(f"there are {sum(sizes):,} of them")
+        check_size(model)
         fixed, Z = model.fixed_design(model.training), random_design(model.training)
         solved = np.linalg.lstsq(fixed, np.column_stack([Z, model.response]))[0]
         self.fixed_by_effect, self.fixed_estimate = solved[:, :-1], solved[:, -1]
         self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect
         self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
-
-        # No subset takes the noise variance below this share of what the effects alone leave.
-        left = y - Z @ np.linalg.lstsq(Z, y, rcond=1e-8)[0]
-        most = 1e6 if isinstance(model.g, str) else 1 + model.g
-        reach = model.freedom * most / max(left @ left, 1e-8)
-        parts = np.split(Z, np.cumsum(sizes), axis=1)
-        rules = [
-            _variance_nodes(f, z, y, reach) for f, z in zip(model.factors, parts, strict=False)
-        ]
-        self.variances = np.array(list(product(*(rule[0] for rule in rules))))
-        if len(self.variances) * sum(sizes) ** 2 > MAX_NUMBERS:
-            raise _refusal(f"there are {sum(sizes):,} of them")
-        log_weights = np.array(list(product(*(rule[1] for rule in rules)))).sum(axis=1)
+        self.variances, log_weights = variance_nodes(model, Z, y)
 
         # Given the rest, U has covariance σ² · root root', and M = I - Z̃ root root' Z̃'.
-        sd = np.sqrt(np.repeat(self.variances, np.array(sizes, int), axis=1))
+        sizes = np.array([factor.size for factor in model.factors], int)
+        sd = np.sqrt(np.repeat(self.variances, sizes, axis=1))
         triangle = np.linalg.qr(np.vstack([Z, np.zeros((Z.shape[1],) * 2)]), mode="r")
         _, singular, vectors = np.linalg.svd(triangle * sd[:, None, :])
         values = 1 + singular**2
@@ -179,22 +139,23 @@ class Quadrature:
     def quantiles(self, subsets: Ints, weights: Floats, rows: Rows, levels: Floats) -> Floats:
         """(levels, rows): of a new y, which is Student's t given the subset and the node."""
         kept, weights = at_most(weights, COMPONENTS)
+        parts = (_some(rows, some) for some in blocks(len(rows.X), 4 * COMPONENTS))
+        return np.hstack([self._quantiles(subsets[kept], weights, part, levels) for part in parts])
+
+    def _quantiles(self, subsets: Ints, weights: Floats, rows: Rows, levels: Floats) -> Floats:
         fixed, mixture = self.model.fixed_design(rows), []
         loading = random_design(rows) - fixed @ self.fixed_by_effect
         unseen = np.reshape(
             [(f.design**2).sum(axis=1) * (f.codes < 0) for f in rows.factors], (-1, len(fixed))
         )
         alone = 1 + ((fixed @ self.fixed_root) ** 2).sum(axis=1)
-        for part in self.conditionals(subsets[kept], rows):
-            shares = (part.weights() * weights[part.basis.which, None, None]).ravel()
-            cells, shares = at_most(shares, len(part.mean) + int(COMPONENTS * shares.sum()))
+        for part in self.conditionals(subsets, rows):
+            every = (part.weights() * weights[part.basis.which, None, None]).ravel()
+            cells, shares = at_most(every, len(part.mean) + int(COMPONENTS * every.sum()))
             own, node, _ = at = np.unravel_index(cells, part.squares.shape)
             on_effects = self.root[node].mT @ loading.T
-            terms = (
-                part.basis.new[own]
-                - (part.basis.training @ self.Z)[own] @ self.root[node] @ on_effects
-            )
-            terms = part.rotation[own, node].mT @ terms
+            shift = (part.basis.training @ self.Z)[own] @ self.root[node] @ on_effects
+            terms = part.rotation[own, node].mT @ (part.basis.new[own] - shift)
             centre = np.vecmat(part.mean[at], terms) + np.vecmat(self.on_y[node], on_effects)
             variance = np.vecmat(part.variance[at], terms**2) + (on_effects**2).sum(axis=1)
             variance += alone + self.variances[node] @ unseen
