@@ -1,6 +1,6 @@
 """The speed of `bs.exact`, beside R's enumerators, a NumPy loop and Hill et al.'s Table 3.
 
-    python benchmarks/enumeration.py            about two minutes, on one core
+    python benchmarks/enumeration.py            about a minute, on one core
     python benchmarks/enumeration.py --huge     all 2^35 subsets, on two cores
 
 Each function returns rows with the keys task, rival, ours, theirs, unit, ratio and target.

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import log_ndtr, ndtr
 
 import bayesieve as bs
-from bayesieve.inference.enumeration.probit import summed_log_cdf
+from bayesieve.inference.enumeration import probit
 from inference.enumeration import literal
 
 RNG = np.random.default_rng(0)
@@ -76,9 +76,16 @@ def test_integrals_match_the_average_over_the_prior(settings):
     assert (np.abs(found - expected) < 4 * np.hypot(error, own)).all()
 
 
+def test_that_check_fails_on_a_planted_bug(monkeypatch):
+    # The inverse-gamma's scale is passed on without its factor of two.
+    monkeypatch.setattr(probit, "_wishart", lambda factor: (4.0, np.eye(1), factor.size))
+    with pytest.raises(AssertionError):
+        test_integrals_match_the_average_over_the_prior({"groups": SITE})
+
+
 def test_the_fast_log_cdf_is_accurate_everywhere():
     eta = np.linspace(-45, 45, 200_001)
-    assert_allclose(summed_log_cdf(eta[:, None]), log_ndtr(eta), rtol=0, atol=2e-9)
+    assert_allclose(probit.summed_log_cdf(eta[:, None]), log_ndtr(eta), rtol=0, atol=2e-9)
 
 
 @pytest.mark.parametrize("knowledge", [None, bs.MRF(nx.Graph([(0, 1), (2, 3), (0, 2)]))])
