@@ -16,33 +16,29 @@ from bayesieve.models.probit import ProbitMixed
 
 if TYPE_CHECKING:
     from bayesieve import plots
-    from bayesieve.inference.enumeration.exact import exact
-    from bayesieve.inference.sampling.sample import sample
-    from bayesieve.inference.compare import compare
-    from bayesieve.inference.sampling.term import selection
-    from bayesieve.inference.sampling.term import from_pymc
-    from bayesieve.inference.sampling.step import SelectionStep
-    from bayesieve.models.distributions import Probit
-    from bayesieve.inference.refit import refit
     from bayesieve.inference.classification import confusion
-    from bayesieve.inference.validation import cross_validate
-    from bayesieve.inference.storage import load
-    from bayesieve.tables import read_table
-    from bayesieve.readers import read_gmt
-    from bayesieve.readers import read_sif
-    from bayesieve.readers import read_edges
-    from bayesieve.readers import read_geo
-    from bayesieve.report import write_report
+    from bayesieve.inference.compare import compare
+    from bayesieve.inference.enumeration.exact import exact
+    from bayesieve.inference.refit import refit
     from bayesieve.inference.sampling.moves import PublishedMoves
+    from bayesieve.inference.sampling.sample import sample
+    from bayesieve.inference.sampling.step import SelectionStep
+    from bayesieve.inference.sampling.term import from_pymc, selection
+    from bayesieve.inference.storage import load
+    from bayesieve.inference.validation import cross_validate
+    from bayesieve.models.distributions import Probit
+    from bayesieve.readers import read_edges, read_geo, read_gmt, read_sif
+    from bayesieve.report import write_report
+    from bayesieve.tables import read_table
 
 __all__ = [
+    "MRF",
     "BayesieveWarning",
     "Bernoulli",
     "BetaBinomial",
     "FixedSize",
     "InputError",
     "Linear",
-    "MRF",
     "PathwayCount",
     "PathwayDistance",
     "Posterior",

@@ -72,7 +72,7 @@ class Checkpoint:
         if self.path is None or not self.path.exists():
             return None
         try:
-            with np.lib.npyio.NpzFile(self.path) as file:
+            with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
                 arrays = dict(file)
         except (zipfile.BadZipFile, ValueError):
             arrays = {}

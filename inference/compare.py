@@ -3,18 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from bayesieve.inference.posterior import Posterior
+from bayesieve.inference.enumeration.result import ExactPosterior
+from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.checks import InputError
 
 
-def compare(mcmc: Posterior, exact: Posterior) -> pd.DataFrame:
+def compare(mcmc: SampledPosterior, exact: ExactPosterior) -> pd.DataFrame:
     """Sampled inclusion probabilities beside exact ones, with z-scores from both errors.
 
     Returns the columns mcmc, exact, mcse and z. A right sampler has z like standard normal draws;
     `bs.plots.comparison` draws the table.
 
     A chain that met a rare event too seldom also underestimates its own error. So mcse is at
-    least what the exact probability implies at the chain's effective sample size.
+    least what the exact probability implies at the chain's effective sample size. With
+    knowledge, the exact values are those at the source and strength that the sampler chose.
 
     Examples
     --------
@@ -24,10 +26,13 @@ def compare(mcmc: Posterior, exact: Posterior) -> pd.DataFrame:
     >>> bool(table["z"].abs().max() < 4)
     True
     """
-    if "ess" not in mcmc.arrays or "ess" in exact.arrays:
+    if not isinstance(mcmc, SampledPosterior) or not isinstance(exact, ExactPosterior):
         raise InputError("compare takes the result of bs.sample first, then that of bs.exact.")
     if set(mcmc.pip.index) != set(exact.pip.index):
         raise InputError("The two results are for different columns.")
+    for source, row in mcmc.knowledge.iterrows():
+        if row["chosen"] and source in exact.knowledge.index:
+            exact = exact.with_strength(str(source), row["strength"])
     truth, truth_error = exact.pip[mcmc.pip.index], exact.mcse[mcmc.pip.index]
     ess = pd.Series(mcmc.arrays["ess"], truth.index)
     typical = ess.median() if ess.notna().any() else len(mcmc.arrays["g"])

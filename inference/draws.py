@@ -3,7 +3,6 @@
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr
 
 from bayesieve.models.base import Candidates, Regression
@@ -80,8 +79,9 @@ def with_products(model: Linear, draws: Draws, rows: Rows) -> tuple[Draws, Float
     rng = np.random.default_rng(0)
     beta, term = np.zeros(draws.subset.shape), np.zeros((len(draws.g), len(rows.index)))
     subsets, which = np.unique(draws.subset, axis=0, return_inverse=True)
-    for number, alike in pd.Series(which).groupby(which).indices.items():
-        subset, some = subsets[number][subsets[number] >= 0], draws.take(alike)
+    grouped = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
+    for padded, alike in zip(subsets, grouped, strict=True):
+        subset, some = padded[padded >= 0], draws.take(alike)
         design, new = product_design(model.projection, model.training, subset, rows)
         basis, triangle = np.linalg.qr(design.T)
         residual = model.residual - _random_part(model, some, model.training)[0]
@@ -109,22 +109,16 @@ def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Float
     return term + draws.fixed @ model.fixed_design(rows).T + random, variance
 
 
-def _in_blocks(rows: Rows, draws: Draws) -> list[Rows]:
-    return [
-        Rows(
-            rows.index[block],
-            rows.X[block],
-            rows.W[block],
-            tuple(replace(f, codes=f.codes[block], design=f.design[block]) for f in rows.factors),
-        )
-        for block in blocks(len(rows.index), len(draws.g) // 8)
-    ]
+def _in_blocks(model: Regression, draws: Draws, rows: Rows) -> list[Rows]:
+    """Few rows at a time, to stay in cache; many with interactions, where each block refits."""
+    width = len(draws.g) // 16 if model.interactions else len(draws.g)
+    return [rows.take(block) for block in blocks(len(rows.index), width)]
 
 
 def predict_mean(model: Regression, draws: Draws, rows: Rows) -> Floats:
     """The mean response, or P(y = 1), with the effects of new levels integrated over."""
     means = []
-    for block in _in_blocks(rows, draws):
+    for block in _in_blocks(model, draws, rows):
         eta, variance = linear_predictor(model, draws, block)
         means.append(
             (eta if isinstance(model, Linear) else ndtr(eta / np.sqrt(1 + variance))).mean(0)
@@ -137,7 +131,7 @@ def predict_quantiles(model: Regression, draws: Draws, rows: Rows, levels: Float
     # One deviate per draw, shared by the rows, so that a row's interval ignores the other rows.
     noise = np.random.default_rng(0).standard_normal((len(draws.g), 1))
     parts = []
-    for block in _in_blocks(rows, draws):
+    for block in _in_blocks(model, draws, rows):
         eta, variance = linear_predictor(model, draws, block)
         if isinstance(model, Linear):
             variance += draws.sigma[:, None] ** 2

@@ -1,6 +1,6 @@
 """Tables and vectors as users hold them, turned into checked pandas objects."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def row_labels(*inputs: object) -> pd.Index | None:
     """The row labels of the first input that has any."""
     for item in inputs:
         if isinstance(item, pd.DataFrame | pd.Series):
-            return item.index
+            return cast(pd.Index, item.index)
         if hasattr(item, "obs_names"):
             return pd.Index(item.obs_names)
     return None
@@ -102,7 +102,7 @@ def numeric(name: str, frame: pd.DataFrame) -> pd.DataFrame:
 def _refuse_cells(name: str, frame: pd.DataFrame, bad: Any) -> None:
     if bad.any():
         columns, rows = frame.columns[bad.any(axis=0)], frame.index[bad.any(axis=1)]
-        unnamed = list(frame.columns) == [0]
+        unnamed = frame.columns.equals(pd.RangeIndex(1))
         where = "" if unnamed else f"column {listing(columns)}, "
         raise InputError(
             f"{name} has missing or infinite values in {where}rows {listing(rows)}. "

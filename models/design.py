@@ -1,7 +1,7 @@
 """From a user's columns to the design: covariates, projection, products and the rank rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ class Rows:
     X: Floats  # (n, p), on the user's scale
     W: Floats  # (n, covariates), coded, on the user's scale
     factors: tuple[Factor, ...]
+
+    def take(self, some: slice) -> "Rows":
+        """A run of these rows."""
+        factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in self.factors)
+        return Rows(self.index[some], self.X[some], self.W[some], tuple(factors))
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,9 @@ class ScoreTable:
             from scipy.optimize import LinearConstraint, milp
 
             each, covered = np.ones(self.table.shape[1]), LinearConstraint(self.table[rows], 1)
-            return float(np.round(milp(each, integrality=1, constraints=covered).fun or 0) - 1)
+            return float(
+                np.round(milp(each, integrality=each.astype(int), constraints=covered).fun or 0) - 1
+            )
         pairs = self.table[np.ix_(rows, rows)]
         if not pairs.any():
             return 0.0

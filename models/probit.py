@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesieve.models.base import Knowledge, Regression
@@ -112,4 +113,4 @@ def binary(y: pd.Series, positive: Any = None) -> Floats:
         )
     if positive is not None and positive not in labels:
         raise InputError(f"positive={positive!r} is not among y's labels, {listing(labels)}.")
-    return (y.astype(object) == (1 if positive is None else positive)).to_numpy(dtype=float)
+    return np.array(y.astype(object) == (1 if positive is None else positive), dtype=float)

@@ -46,11 +46,17 @@ def family(name):
 
 
 FAMILIES = {
-    "probit, fixed size": lambda p, _, groups, __: bs.ProbitMixed(**p, groups=groups, prior=bs.FixedSize(2)),
-    "probit, network prior": lambda p, *_: bs.ProbitMixed(**p, knowledge=bs.MRF(GRAPH, strength=0.4)),
+    "probit, fixed size": lambda p, _, groups, __: bs.ProbitMixed(
+        **p, groups=groups, prior=bs.FixedSize(2)
+    ),
+    "probit, network prior": lambda p, *_: bs.ProbitMixed(
+        **p, knowledge=bs.MRF(GRAPH, strength=0.4)
+    ),
     "probit, general effects": lambda p, *_: bs.ProbitMixed(**p, groups=general_effects(52)),
     "linear, pathway prior": lambda _, data, __, score: bs.Linear(**data, knowledge=score),
-    "linear, interactions": lambda _, data, *__: bs.Linear(**data, interactions=True, prior=bs.Uniform(3), g=5),
+    "linear, interactions": lambda _, data, *__: bs.Linear(
+        **data, interactions=True, prior=bs.Uniform(3), g=5
+    ),
     "linear, general effects": lambda _, data, *__: bs.Linear(**data, groups=general_effects(52)),
     "linear, hyper-g": lambda _, data, *__: bs.Linear(**data, g="hyper-g"),
     "linear, Zellner-Siow": lambda _, data, *__: bs.Linear(**data, g="zellner-siow"),
@@ -89,7 +95,8 @@ def calibrate(name, seed, repeats):
         drawn = quantities(kept, linear_predictor(post.model, kept, model.training)[0])
         ranks.append(
             {
-                key: (np.sum(drawn[key] < true) + rng.random() * (1 + np.sum(drawn[key] == true))) / 101
+                key: (np.sum(drawn[key] < true) + rng.random() * (1 + np.sum(drawn[key] == true)))
+                / 101
                 for key, true in quantities(truth, eta[None]).items()
                 if np.ptp(drawn[key])
             }
@@ -106,7 +113,9 @@ def shares(pips, truths):
         inside = np.minimum((5 * pips).astype(int), 4) == band
         gaps = ((truths - pips) * inside).sum(axis=1)  # per data set, as its columns are dependent
         if inside.sum() >= 30:
-            rows.append((pips[inside].mean(), truths[inside].mean(), gaps.sum() / np.linalg.norm(gaps)))
+            rows.append(
+                (pips[inside].mean(), truths[inside].mean(), gaps.sum() / np.linalg.norm(gaps))
+            )
     return pd.DataFrame(rows, columns=["stated", "true", "z"])
 
 
@@ -119,7 +128,9 @@ def coverage(name, seed, repeats):
     except bs.InputError:  # general effects cannot be enumerated
         return np.nan, np.nan
     posts = (fit(name, model, tune=100, random_seed=rng) for _ in range(repeats))
-    covered = np.array([(p.pip - exact.pip).abs() <= 1.96 * np.hypot(p.mcse, exact.mcse) for p in posts])
+    covered = np.array(
+        [(p.pip - exact.pip).abs() <= 1.96 * np.hypot(p.mcse, exact.mcse) for p in posts]
+    )
     error = max(covered.mean(axis=1).std(), (0.95 * 0.05 / 6) ** 0.5) / repeats**0.5
     return covered.mean(), (covered.mean() - 0.95) / error
 
@@ -129,11 +140,16 @@ def check(name, seed, repeats):
 
 
 def plot_ranks(name, ranks, folder):
-    values = {key: (("chain", "draw"), column.dropna().to_numpy()[None]) for key, column in ranks.dropna(axis=1).items()}
+    values = {
+        key: (("chain", "draw"), column.dropna().to_numpy()[None])
+        for key, column in ranks.dropna(axis=1).items()
+    }
     tree = xr.DataTree.from_dict({"prior_sbc": xr.Dataset(values)})
     plot = az.plot_ecdf_pit(tree, backend="matplotlib", figure_kwargs={"layout": "constrained"})
     plot.add_title(name)
-    plot.savefig(folder / f"ranks-{'-'.join(filter(str.isalpha, name.replace(',', '').split()))}.png")
+    plot.savefig(
+        folder / f"ranks-{'-'.join(filter(str.isalpha, name.replace(',', '').split()))}.png"
+    )
     plt.close("all")
 
 
@@ -147,12 +163,19 @@ def main():
     rows, curves = {}, {}
     for name, (ranks, pips, truths, covered, z) in zip(FAMILIES, Parallel(-1)(tasks), strict=True):
         curves[name] = shares(pips, truths)
-        uniform = min(stats.kstest(c.dropna(), "uniform").pvalue for _, c in ranks.dropna(axis=1).items())
+        uniform = min(
+            stats.kstest(c.dropna(), "uniform").pvalue for _, c in ranks.dropna(axis=1).items()
+        )
         uniform = min(1, uniform * ranks.dropna(axis=1).shape[1])
         worst = curves[name]["z"].abs().max()
         passed = uniform > ALPHA and worst < stats.norm.isf(ALPHA / 10)
         passed = passed and not abs(z) > stats.norm.isf(ALPHA / 2)
-        rows[name] = {"ranks p": uniform, "shares |z|": worst, "coverage": covered, "passed": passed}
+        rows[name] = {
+            "ranks p": uniform,
+            "shares |z|": worst,
+            "coverage": covered,
+            "passed": passed,
+        }
         plot_ranks(name, ranks, options.out)
     _, axes = plt.subplots(figsize=(7.5, 5), layout="constrained")
     axes.plot([0, 1], [0, 1], color="0.7")

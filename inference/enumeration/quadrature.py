@@ -6,7 +6,7 @@ Without random effects there is one node, M = I, which is how the plain model's 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,11 +28,6 @@ COMPONENTS = 2**10
 def random_design(rows: Rows) -> Floats:
     """(n, Q): Z for all factors. A row of a new level is 0."""
     return np.hstack([np.empty((len(rows.X), 0)), *(factor.dense() for factor in rows.factors)])
-
-
-def _some(rows: Rows, some: slice) -> Rows:
-    factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in rows.factors)
-    return Rows(rows.index[some], rows.X[some], rows.W[some], tuple(factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +134,7 @@ class Quadrature:
     def quantiles(self, subsets: Ints, weights: Floats, rows: Rows, levels: Floats) -> Floats:
         """(levels, rows): of a new y, which is Student's t given the subset and the node."""
         kept, weights = at_most(weights, COMPONENTS)
-        parts = (_some(rows, some) for some in blocks(len(rows.X), 4 * COMPONENTS))
+        parts = (rows.take(some) for some in blocks(len(rows.X), 4 * COMPONENTS))
         return np.hstack([self._quantiles(subsets[kept], weights, part, levels) for part in parts])
 
     def _quantiles(self, subsets: Ints, weights: Floats, rows: Rows, levels: Floats) -> Floats:

@@ -16,7 +16,8 @@ _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexd
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
     function.__qualname__ += f"_{_VERSION}"
-    jit = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", **options)
+    options |= {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+    jit = numba.njit(fastmath=_FAST, error_model="numpy", **options)
     return cast(F, jit(function))
 
 

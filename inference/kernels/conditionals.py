@@ -188,7 +188,8 @@ def draw_coefficients(rng: np.random.Generator, target: Target, state: State) ->
         else:
             linalg.add(prior[t], 1 / state.g[0], prior[t])
 
-    drawn, blocks = np.empty(size + 1), np.empty((0, 0, 0))
+    drawn = np.empty(size + 1)
+    blocks: Floats = np.empty((0, 0, 0))
     for f in range(max(1, len(factors.codes))):
         system = prior.copy()
         if len(factors.codes):

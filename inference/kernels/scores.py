@@ -77,14 +77,14 @@ def score(prior: Prior, subset: Ints) -> float:
     if prior.kind == NO_SCORE:
         return 0.0
     if prior.kind == COVER:
-        return max(0.0, smallest_cover(prior.table, prior.index, subset) - 1.0)
+        return max(0.0, smallest_cover(prior.table, prior.row, subset) - 1.0)
     total = pairs = 0.0
     for t in range(len(subset)):
-        if prior.index[subset[t]]:
-            row = prior.table[prior.index[subset[t]]]
+        if prior.row[subset[t]]:
+            row = prior.table[prior.row[subset[t]]]
             for other in subset[:t]:
-                total += row[prior.index[other]]
-                pairs += row[prior.index[other]] != 0
+                total += row[prior.row[other]]
+                pairs += row[prior.row[other]] != 0
     if prior.kind == EDGES:
         return 2 * pairs
     return total / pairs - 1 if pairs else 0.0

@@ -23,7 +23,7 @@ class Prior(NamedTuple):
     smallest: int
     largest: int
     kind: int
-    index: Ints
+    row: Ints  # its `index`
     table: Array
     strength: float
 

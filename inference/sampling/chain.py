@@ -132,8 +132,8 @@ def _sorted(trace: Trace) -> Draws:
     """The draws with sorted subsets, and no slots that none of them fills."""
     draws = Draws(*trace[:7]).trimmed()
     order = np.argsort(draws.subset.astype(np.uint32), axis=1)  # padding goes last
-    subset, beta = (np.take_along_axis(slots, order, axis=1) for slots in (draws.subset, draws.beta))
-    return replace(draws, subset=subset, beta=beta)
+    subset = np.take_along_axis(draws.subset, order, axis=1)
+    return replace(draws, subset=subset, beta=np.take_along_axis(draws.beta, order, axis=1))
 
 
 def concatenate(parts: Sequence[Draws]) -> Draws:

@@ -80,7 +80,8 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
     if not probit and term.scale is None and not 0.1 < response.std() < 10:
         raise InputError(
             f"{observed.name!r} has a standard deviation of {response.std():.3g}, but the prior of "
-            "the coefficients is in units of 1. Pass the noise's scale: bs.selection(..., sigma=sigma)."
+            "the coefficients is in units of 1. Pass the scale of the noise: "
+            "bs.selection(..., sigma=sigma)."
         )
     offset = (
         graph_replace(mean, {term.effect: pt.zeros(n)}) if mean is not term.effect else pt.zeros(n)

@@ -64,8 +64,10 @@ def _default(target: Target, loose: float) -> Schedule:
     if len(target.standardised):  # main effects say too little of products to screen by
         return Schedule(2, collapsed=2 * moves, jump=jump)
     tries = min(32, max(2, p // 4))
+    # Among many columns a rival explanation takes long to turn up, so a draw gets more work.
+    sweeps = max(2, min(p // 200, 128 // moves))
     if target.probit:
-        return Schedule(2, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
+        return Schedule(sweeps, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
     # A column may stand in for a group's effect, which only the joint moves can trade for it.
     joint = moves // 2 if target.factors.companion.any() else 0
-    return Schedule(2, collapsed=moves, joint=joint, jump=jump, tries=tries)
+    return Schedule(sweeps, collapsed=moves, joint=joint, jump=jump, tries=tries)

@@ -80,7 +80,9 @@ class SampledPosterior(Posterior):
         tree = to_idata(self.model, self._with_beta, chains, self._leading(LEADING))
         if "latent" in self.arrays:
             latent = self.arrays["latent"].reshape(chains, self.info["draws"], -1)
-            tree["posterior"].dataset = tree["posterior"].dataset.assign(L=(("chain", "draw", "row"), latent))
+            tree["posterior"].dataset = tree["posterior"].dataset.assign(
+                L=(("chain", "draw", "row"), latent)
+            )
         return tree
 
     @cached_property
@@ -105,7 +107,7 @@ class SampledPosterior(Posterior):
         distinct, back = np.unique(columns, return_inverse=True)
         held = diagnostics.indicators(self.draws.subset, distinct, len(self.model.columns))
         counted = held[:, back].astype(float)
-        return counted.T @ counted / len(counted)
+        return np.asarray(counted.T @ counted / len(counted))
 
     @cached_property
     def _visited(self) -> tuple[Ints, Floats]:

@@ -183,7 +183,7 @@ def _supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float)
     began = written = time.monotonic()
     stopped = ""
     try:
-        for run in stages:  # noqa: B020
+        for run in stages:
             if time.monotonic() - began > limit and run.kept >= _FEWEST_DRAWS:
                 stopped = "time_limit"
                 break

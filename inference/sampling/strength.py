@@ -126,9 +126,7 @@ def _room(base: SubsetPrior) -> tuple[int, float]:
     return cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean) + 10)), mean
 
 
-def _walk_prior(
-    rng: np.random.Generator, target: Target, score: ScoreTable, end: float
-) -> Rungs:
+def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end: float) -> Rungs:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
     room, mean = _room(base)

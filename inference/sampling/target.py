@@ -26,8 +26,9 @@ def _plain(values: object, dtype: type = float) -> Array:
 
 def tilted(target: Target, score: ScoreTable, strength: float) -> Target:
     """The target under one knowledge score at one strength."""
-    tables = {"index": _plain(score.index, np.int64), "table": np.require(score.table, None, "CW")}
-    prior = target.prior._replace(kind=_KINDS[score.kind], strength=float(strength), **tables)
+    row, table = _plain(score.index, np.int64), np.require(score.table, None, ["C", "W"])
+    kind, strength = _KINDS[score.kind], float(strength)
+    prior = target.prior._replace(kind=kind, row=row, table=table, strength=strength)
     return target._replace(prior=prior)
 
 
@@ -68,7 +69,8 @@ def _saturates(model: Linear) -> bool:
 def to_target(model: Candidates) -> Target:
     """The target under the base prior. Bare candidates get their response from the step method."""
     (n, p), rows = model.X.shape, model.training
-    fixed, response = np.empty((n, 0)), np.zeros(n)
+    fixed: Floats = np.empty((n, 0))
+    response: Floats = np.zeros(n)
     if isinstance(model, Regression):
         fixed, response = model.fixed_design(rows), model.response
     factors = _factors(rows.factors, fixed.shape[1], n)
@@ -79,8 +81,16 @@ def to_target(model: Candidates) -> Target:
     table[p:] = companions.T
     for block in blocks(p, n):
         table[block] = model.design(block)
-    base, no_score = model.subset_prior, (np.zeros(0, np.int64), np.zeros((0, 0), np.uint8), 0.0)
-    sizes = model.sizes[0], model.sizes[-1]
+    prior = Prior(
+        by_size=_plain(model.subset_prior.by_size),
+        by_column=_plain(model.subset_prior.by_column),
+        smallest=model.sizes[0],
+        largest=model.sizes[-1],
+        kind=types.NO_SCORE,
+        row=np.zeros(0, np.int64),
+        table=np.zeros((0, 0), np.uint8),
+        strength=0.0,
+    )
     products = model.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
         table=table,
@@ -93,9 +103,7 @@ def to_target(model: Candidates) -> Target:
         saturates=isinstance(model, Linear) and _saturates(model),
         g_prior=_G_PRIORS.get(str(model.g), types.FIXED_G),
         fixed_precision=model.intercept_sd**-2 if isinstance(model, ProbitMixed) else 0.0,
-        prior=Prior(
-            _plain(base.by_size), _plain(base.by_column), *sizes, types.NO_SCORE, *no_score
-        ),
+        prior=prior,
         factors=factors,
         standardised=_plain(products),
         covariate_basis=_plain(model.projection.nuisance(rows).T[1:]),

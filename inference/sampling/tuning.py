@@ -84,7 +84,7 @@ def update(
             # Flattened, so that the rivals of a clear winner are proposed too.
             odds = evidence + target.prior.by_column
             promise += softmax(odds) + softmax(odds / 2)
-        surveyed += [leftover > 0, leftover, curvature]
+        surveyed += np.array([leftover > 0, leftover, curvature])
         weights += curve * state.noise[0]
         counts[1] += 1
         typical = surveyed[1:].sum(axis=1) / max(surveyed[0].sum(), 1e-9) + 1e-9

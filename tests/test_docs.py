@@ -1,0 +1,70 @@
+"""The examples in the docs and docstrings run, and the layout is as the docs say."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesieve as bs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = [m.name for m in pkgutil.walk_packages(bs.__path__, "bayesieve.") if "__" not in m.name]
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), flags=re.M | re.S)
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_a_pages_examples_run(page):
+    exec(compile("\n".join(examples(page)), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstring_examples_hold(name):
+    names = {"bs": bs, "np": np, "pd": pd}
+    assert not doctest.testmod(importlib.import_module(name), extraglobs=names).failed
+
+
+def test_the_api_reference_is_up_to_date():
+    built = runpy.run_path(str(ROOT / "docs/build_api.py"))["page"]()
+    assert built == (ROOT / "docs/api.md").read_text(), "run ./run api"
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("models", r"bayesieve(?!\.models)"),
+        ("inference", r"bayesieve(?!\.models|\.inference)"),
+        ("inference/enumeration", r"numba|pymc|bayesieve\.inference\.(kernels|sampling)"),
+        ("inference/kernels", r"bayesieve\.inference\.(enumeration|sampling)"),
+        ("inference/sampling", r"bayesieve\.inference\.enumeration"),
+    ],
+)
+def test_imports_run_one_way(folder, forbidden):
+    pattern = re.compile(rf"^\s*(from|import) ({forbidden})", re.M)
+    files = list((ROOT / folder).rglob("*.py"))
+    assert files and [file.name for file in files if pattern.search(file.read_text())] == []
