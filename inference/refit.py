@@ -35,7 +35,7 @@ class Refit:
     Attributes
     ----------
     columns
-        The columns that were kept.
+        The columns that were kept, in the order in which they entered.
     coefficients
         estimate, std_error, z and p_unadjusted, per unit of each term. The last three take no
         account of the columns having been chosen on these data, and so overstate the evidence.
@@ -139,7 +139,7 @@ def refit(
     >>> X, y, study = bs.datasets.breast_er()
     >>> fit = bs.refit(bs.ProbitMixed(X, y, groups=study), ["GATA3", "TFF3", "CCNE1", "ACTB"])
     >>> fit.coefficients.index.tolist()
-    ['intercept', 'GATA3', 'TFF3', 'CCNE1']
+    ['intercept', 'GATA3', 'CCNE1', 'TFF3']
     """
     model = source.model if isinstance(source, Posterior) else source
     if not isinstance(model, ProbitMixed):
