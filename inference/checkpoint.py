@@ -78,7 +78,7 @@ class Checkpoint:
             arrays = {}
         if str(arrays.pop("job", "")) != self.job:
             raise InputError(
-                f"{self.path} is not a checkpoint of this data, model and seed. "
+                f"{self.path} is not a checkpoint of this data, model, seed and settings. "
                 "Give another path, or delete the file to start again."
             )
         return arrays

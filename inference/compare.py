@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayesieve.inference.enumeration.result import ExactPosterior
 from bayesieve.inference.sampling.result import SampledPosterior
+from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError
 
 
@@ -30,6 +31,12 @@ def compare(mcmc: SampledPosterior, exact: ExactPosterior) -> pd.DataFrame:
         raise InputError("compare takes the result of bs.sample first, then that of bs.exact.")
     if set(mcmc.pip.index) != set(exact.pip.index):
         raise InputError("The two results are for different columns.")
+    ours, theirs = mcmc.model, exact.model
+    same = ours.g == theirs.g and ours.sizes == theirs.sizes
+    if isinstance(ours, Regression):  # a term of the user's own model has no response of its own
+        same = same and np.array_equal(np.sort(ours.response), np.sort(theirs.response))
+    if not same or ours.interactions != theirs.interactions:
+        raise InputError("The two results differ in their response, sizes, g or interactions.")
     for source, row in mcmc.knowledge.iterrows():
         if row["chosen"] and source in exact.knowledge.index:
             exact = exact.with_strength(str(source), row["strength"])

@@ -64,6 +64,8 @@ class Candidates:
         n, p = frame.shape
         if n < 3 or p < 1:
             raise InputError(f"X needs at least 3 rows and 1 column, but its shape is {(n, p)}.")
+        rows = data.row_labels(X, covariates) if rows is None else rows
+        self.labelled = rows is not None
         if rows is not None and len(rows) == n:
             frame = frame.set_axis(rows)
         self.X = data.numeric("X", frame)
@@ -213,10 +215,14 @@ class Regression(Candidates):
         variance_prior: tuple[float, float],
         **candidates: Any,
     ) -> None:
-        rows = data.row_labels(X, y, groups, candidates["covariates"])
+        rows = data.row_labels(X, y, *effects.tables(groups), candidates["covariates"])
         super().__init__(X, rows=rows, **candidates)
         self.y = data.vector("y", y, self.X.index)
         self.intercept = bool(intercept)
+        if not intercept and self._covariates_span_a_constant():
+            raise InputError(
+                "The covariates add up to a constant, which is an intercept. Use intercept=True."
+            )
         self.variance_prior = effects.positive_pair("variance_prior", variance_prior)
         self.effects = effects.as_effects(groups, self.X.index)
         self.factors = effects.factors(self.effects, self.variance_prior)
@@ -238,7 +244,7 @@ class Regression(Candidates):
         frame = data.same_columns("X_new", X, self.columns)
         if not len(frame):
             raise InputError("X_new has no rows.")
-        rows = data.row_labels(X, groups, covariates)
+        rows = data.row_labels(X, *effects.tables(groups), covariates)
         if rows is not None and len(rows) == len(frame):
             frame = frame.set_axis(rows)
         frame = data.numeric("X_new", frame)
@@ -296,6 +302,12 @@ class Regression(Candidates):
         for prepare in BEFORE_PYMC:
             prepare()
         return build(self)
+
+    def _covariates_span_a_constant(self) -> bool:
+        if self.covariates is None:
+            return False
+        coded = self._coding.code(self.covariates).to_numpy().T
+        return len(independent(unit_rows(coded))[0]) > len(self.covariate_names)
 
     def _other_scales(self, factor: effects.Factor) -> list[str]:
         counts = np.bincount(factor.codes)

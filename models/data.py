@@ -32,9 +32,11 @@ def row_labels(*inputs: object) -> pd.Index | None:
 
 def as_frame(name: str, table: Any) -> pd.DataFrame:
     """A pandas, Polars, AnnData, sparse or plain table as a frame; a vector is one column."""
+    library = type(table).__module__.partition(".")[0]
+    if library == "pytensor":
+        raise InputError(f"{name} must be fixed data, not a PyMC variable such as pm.Data.")
     if len(shape := getattr(table, "shape", ())) == 2:
         check_cells(name, *shape)
-    library = type(table).__module__.partition(".")[0]
     if library == "anndata":
         table = table.to_df()
     elif library == "polars":

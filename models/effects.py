@@ -59,15 +59,15 @@ class RandomEffect:
 
     def aligned(self, rows: pd.Index, by_label: bool = True) -> "RandomEffect":
         """A checked private copy whose tables are frames in the order of `rows`."""
-        tables: dict[str, Any] = {}
+        checked: dict[str, Any] = {}
         for part, check in (
             ("groups", data.complete),
             ("slopes", data.numeric),
             ("Z", data.numeric),
         ):
             if (table := getattr(self, part)) is not None:
-                tables[part] = check(part, data.aligned(part, table, rows, by_label)).copy()
-        return replace(self, **tables)
+                checked[part] = check(part, data.aligned(part, table, rows, by_label)).copy()
+        return replace(self, **checked)
 
     def take(self, rows: Ints) -> "RandomEffect":
         """These rows, by position, of an aligned effect."""
@@ -113,15 +113,27 @@ class Factor:
         return np.reshape(member[:, :, None] * self.design[:, None, :], (len(self.codes), -1))
 
 
+def _is_several(groups: Any) -> bool:
+    kinds = RandomEffect | pd.Series | pd.DataFrame | np.ndarray
+    return isinstance(groups, list | tuple) and all(isinstance(item, kinds) for item in groups)
+
+
+def tables(groups: Any) -> list[Any]:
+    """Every table inside any form of `groups=`."""
+    if _is_several(groups):
+        return [table for item in groups for table in tables(item)]
+    return (
+        [groups.groups, groups.slopes, groups.Z] if isinstance(groups, RandomEffect) else [groups]
+    )
+
+
 def as_effects(groups: Any, rows: pd.Index, by_label: bool = True) -> tuple[RandomEffect, ...]:
     """Any form of `groups=` as aligned effects. Each column of a table is one factor."""
     if groups is None:
         return ()
     if isinstance(groups, RandomEffect):
         return (groups.aligned(rows, by_label),)
-    if isinstance(groups, list | tuple) and all(
-        isinstance(item, RandomEffect | pd.Series | np.ndarray) for item in groups
-    ):
+    if _is_several(groups):
         return tuple(effect for item in groups for effect in as_effects(item, rows, by_label))
     if np.isscalar(groups):
         raise InputError(f"groups must hold one label per row, not the single value {groups!r}.")
@@ -138,6 +150,11 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
         design = _design(effect)
         if not design.shape[1]:
             raise InputError("Z has no columns.")
+        if (largest := design.abs().max()).max() > 1e6:
+            raise InputError(
+                f"The random effect's term {largest.idxmax()!r} reaches {largest.max():.3g}, far "
+                "outside the scale of its prior. Standardise it."
+            )
         if design.shape[1] > MAX_TERMS:
             raise InputError(f"A random effect has {design.shape[1]:,} terms; the limit is 2,000.")
         labels = _labels(effect, len(design))
@@ -159,9 +176,9 @@ def on_new_rows(
         raise InputError(
             f"groups has {len(effects)} factors, but the model was fitted with {len(trained)}."
         )
-    by_name = {_name(effect): effect for effect in effects}
-    if all(factor.name in by_name for factor in trained):
-        effects = tuple(by_name[factor.name] for factor in trained)
+    by_name = {_parts(_name(effect)): effect for effect in effects}
+    if all(_parts(factor.name) in by_name for factor in trained):
+        effects = tuple(_in_order(by_name[_parts(f.name)], f.name.split(":")) for f in trained)
     built = []
     for factor, effect in zip(trained, effects or [RandomEffect()] * len(trained), strict=True):
         design = _design(effect, n).rename(columns=str)
@@ -176,6 +193,16 @@ def on_new_rows(
         )
         built.append(replace(factor, codes=codes, design=design[list(factor.terms)].to_numpy()))
     return tuple(built)
+
+
+def _parts(name: str) -> frozenset[str]:
+    return frozenset(name.split(":"))
+
+
+def _in_order(effect: RandomEffect, columns: list[str]) -> RandomEffect:
+    """A nested effect with its columns in the training order, which makes the levels' names."""
+    nested = effect.groups is not None and set(effect.groups.columns) == set(columns)
+    return replace(effect, groups=effect.groups[columns]) if nested else effect
 
 
 def _name(effect: RandomEffect) -> str:
@@ -203,7 +230,9 @@ def level_name(value: object) -> str:
 def _labels(effect: RandomEffect, n: int) -> Any:
     if effect.groups is None:
         return np.full(n, "all")
-    return np.array([":".join(map(level_name, row)) for row in effect.groups.to_numpy(object)])
+    colon = "\\:" if effect.groups.shape[1] > 1 else ":"  # so that no two combinations join alike
+    rows = effect.groups.to_numpy(object)
+    return np.array([":".join(level_name(x).replace(":", colon) for x in row) for row in rows])
 
 
 def positive_pair(name: str, pair: Any) -> tuple[float, float]:

@@ -84,6 +84,8 @@ class Linear(Regression):
             raise InputError(
                 f"y is constant (all {self.response[0]:g}): there is nothing to explain."
             )
+        if not 1e-100 < np.ptp(self.response) < 1e100:
+            raise InputError(f"y spans {np.ptp(self.response):.3g}. Put it on a moderate scale.")
         fixed = self.fixed_design(self.training)
         centred = self.response - self.response.mean() * self.intercept
         self.residual = centred - fixed @ np.linalg.lstsq(fixed, centred)[0]

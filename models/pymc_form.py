@@ -19,7 +19,7 @@ def build(model: Regression) -> pm.Model:
             "With interactions the number of coefficients changes with the subset's rank, so the "
             "model has no PyMC form. bs.sample and bs.exact take it as it is."
         )
-    with pm.Model() as built:
+    with pm.Model(model=None) as built:
         term = _probit(model) if isinstance(model, ProbitMixed) else _linear(model)
     for variable in built.free_RVs:
         variable.tag.term = term

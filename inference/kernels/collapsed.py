@@ -57,15 +57,20 @@ def _refresh(target: Target, state: State, work: Collapsed) -> None:
 
 
 @hot
+def unexplained(work: Collapsed, g: float, explained: float) -> float:
+    """total - c · explained, where a fit within rounding of perfect counts as just short of it."""
+    return max(work.total - explained, 1e-14 * work.total) + explained / (1 + g)
+
+
+@hot
 def log_evidence(
     target: Target, work: Collapsed, noise: float, g: float, explained: float, rank: int
 ) -> float:
     """log f(r | γ, g), up to a constant."""
-    shrunk = explained * g / (1 + g)
     if target.learns_noise:
-        fit = -0.5 * work.freedom * math.log(max(work.total - shrunk, work.total / (1 + g)))
+        fit = -0.5 * work.freedom * math.log(unexplained(work, g, explained))
     else:
-        fit = 0.5 * shrunk / noise
+        fit = 0.5 * explained * (g / (1 + g)) / noise
     return fit - 0.5 * rank * math.log1p(g)
 
 
@@ -141,7 +146,7 @@ def rough_residual(target: Target, state: State, work: Collapsed, base: int) -> 
     shrink = state.g[0] / (1 + state.g[0])
     explained, noise = _explained(work, base), state.noise[0]
     if target.learns_noise:
-        noise = (work.total - shrink * explained) / work.freedom
+        noise = unexplained(work, state.g[0], explained) / work.freedom
     linalg.solve(work.factor, work.whitened[:base])
     linalg.copy(work.residual, work.response)
     linalg.combine(work.residual, -1.0, work.whitened, target.table, state.subset[:base])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.collapsed import Collapsed, fit, log_evidence
+from bayesieve.inference.kernels.collapsed import Collapsed, fit, log_evidence, unexplained
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.normal import positive_normal
 from bayesieve.inference.kernels.products import product_basis
@@ -111,7 +111,7 @@ def draw_g_and_noise(
         new = log_evidence(target, work, 1.0, new_g, explained, rank) + _log_g_prior(target, new_g)
         if density - new < rng.standard_exponential():
             g, density = new_g, new
-    squares = max(work.total - explained * g / (1 + g), work.total / (1 + g))
+    squares = unexplained(work, g, explained)
     state.g[0], state.noise[0] = g, 0.5 * squares / rng.standard_gamma(0.5 * work.freedom)
 
 

@@ -328,8 +328,9 @@ def hamiltonian_step(
         work.columns[1, :size],
         work.columns[2, :size],
     )
-    step = proposal.step_size * (0.7 + 0.6 * rng.random())
-    leaps = min(10, int(1.3 / proposal.step_size) + 1)
+    step = proposal.step_size * min(1.0, (proposal.size + 5) / (state.size[0] + 5)) ** 0.5
+    leaps = min(10, int(1.3 / step) + 1)
+    step *= 0.7 + 0.6 * rng.random()
     _move(point, work.here, 0.0, work.here, size)
     for t in range(size):
         momentum[t] = rng.standard_normal()

@@ -26,7 +26,7 @@ _UNSCREENED = 0.1
 @hot
 def vacancies(prior: Prior, proposal: Proposal, size: int) -> float:
     """The weight of the empty slots at this size, where a filled one weighs 1."""
-    return proposal.vacancies if size < prior.largest else 0.0
+    return proposal.vacancies + max(0.0, size - proposal.size) if size < prior.largest else 0.0
 
 
 @hot

@@ -82,7 +82,8 @@ class Proposal(NamedTuple):
     leftover: Floats  # (p,): a column's typical sum of squares beyond the selected ones
     curvature: Floats  # (p,): the same in the metric of the joint moves, times σ²
     weights: Floats  # (n,): each row's typical curvature of the log-likelihood, times σ²
-    vacancies: float  # how many empty slots compete with the filled ones
+    size: float  # the typical size
+    vacancies: float  # how many empty slots compete with the filled ones at that size
     step_size: float
     jump_odds: Floats  # (mixture components, p): log odds with which a jump takes each column
     jump_empty: Floats  # (mixture components,): the log probability that it takes none

@@ -12,7 +12,8 @@ from bayesieve.inference.kernels import sweep
 from bayesieve.inference.kernels.types import Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.moves import Moves, schedule
-from bayesieve.models.checks import Array, Ints
+from bayesieve.inference.sampling.pairs import try_a_pair
+from bayesieve.models.checks import Array, InputError, Ints
 from bayesieve.models.design import blocks, first_independent
 from bayesieve.models.priors import SubsetPrior
 
@@ -27,7 +28,6 @@ class Chain:
     tallies: tuning.Tallies
     tune: int
     tuned: int = 0
-    size: float = 0.0  # the typical size, once learned
 
     @classmethod
     def start(cls, rng: np.random.Generator, target: Target, g: float | str, tune: int) -> "Chain":
@@ -46,7 +46,7 @@ class Chain:
             latent=target.response.copy(),
         )
         tallies = tuning.Tallies.empty(p, n)
-        return cls(rng, state, tuning.untuned(target), tallies, tune, size=len(first))
+        return cls(rng, state, tuning.untuned(target, len(first)), tallies, tune)
 
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
@@ -69,7 +69,7 @@ class Chain:
             length = blocks(count, len(self.state.subset))[0].stop
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
-            plan = schedule(moves, target, self.size)
+            plan = schedule(moves, target, self.proposal.size)
             trace = self._advance(target, plan._replace(sweeps=plan.sweeps * thin), length)
             parts.append(_sorted(trace))
             count -= length
@@ -85,6 +85,11 @@ class Chain:
         subset, (sigma, g) = np.full(beta.shape, -1, np.int32), np.zeros((2, length))
         trace = Trace(subset, beta, alpha, effects, covariance, sigma, g, np.zeros((length, 2)))
         sweep.advance(self.rng, target, self.proposal, plan, state, trace)
+        if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
+            raise InputError(
+                "The sampler met numbers beyond floating point. Put the response and any random "
+                "slopes on a moderate scale, and centre them."
+            )
         return trace
 
     def _learn(self, target: Target, trace: Trace, period: int) -> None:
@@ -93,12 +98,13 @@ class Chain:
         for acceptance in trace.accepted[:, 1]:  # one by one, so that calls round alike
             counts += [1, 0, 1, acceptance]
         if (self.tuned + len(trace.g)) % period == 0:
-            self.size = float(self.tallies.visits.sum() / counts[0])
             self.proposal = tuning.update(self.rng, target, self.state, self.proposal, self.tallies)
+        if self.tuned + len(trace.g) == period * tuning.UPDATES // 4:
+            try_a_pair(self.rng, target, self.state)
 
     def to_arrays(self) -> dict[str, Array]:
         """The chain as plain arrays, for a checkpoint."""
-        scalars = [self.rng.bit_generator.state, self.tune, self.tuned, self.size]
+        scalars = [self.rng.bit_generator.state, self.tune, self.tuned]
         return {"scalars": np.array(json.dumps(scalars))} | {
             f"{type(part).__name__}.{name}": np.asarray(value)
             for part in (self.state, self.proposal, self.tallies)

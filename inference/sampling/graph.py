@@ -12,15 +12,15 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.shape import SpecifyShape
 
-from bayesieve.models.checks import Floats, InputError, listing
+from bayesieve.models.checks import InputError, listing
 from bayesieve.models.distributions import Tensor, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """response ~ Normal or Probit(term + offset, sigma)."""
+    """response ~ Normal(term + offset, sigma), or Probit with a response of ±1."""
 
-    response: Floats
+    response: Tensor
     probit: bool
     offset: Tensor
     sigma: Tensor
@@ -53,6 +53,8 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
         raise refusal("the model is a copy (as from pm.do or pm.observe); build it directly")
     others = [rv for rv in model.basic_RVs if rv not in (term.subset, term.beta)]
     users = [rv for rv in others if uses(*rv.owner.inputs)] + list(filter(uses, model.potentials))
+    if any(user.name.endswith("_unobserved") for user in users):
+        raise refusal("the response has missing values; drop those rows")
     if len(users) != 1 or users[0] not in model.observed_RVs:
         raise refusal(f"it enters {listing(user.name for user in users) or 'no likelihood'}")
     observed = users[0]
@@ -68,11 +70,17 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
         raise refusal("it is scaled, indexed or transformed on its way to the mean")
     if not all(sigma.type.broadcastable):
         raise refusal(f"the sigma of {observed.name!r} is not one number for all rows")
-    response, n = np.array(model.rvs_to_values[observed].eval(), float), len(term.model.X)
+    values = model.rvs_to_values[observed]
+    response, n = np.array(values.eval(), float), len(term.model.X)
     if response.shape != (n,):
         raise InputError(f"{observed.name!r} has the shape {response.shape}, but X has {n:,} rows.")
     labels, rows = getattr(observed.tag, "rows", None), term.model.X.index
-    if labels is not None and not labels.equals(rows) and labels.isin(rows).all():
+    if (
+        term.model.labelled
+        and labels is not None
+        and not labels.equals(rows)
+        and labels.isin(rows).all()
+    ):
         raise InputError(
             f"{observed.name!r} has the rows of X in another order, and a PyMC model matches by "
             "position. Pass y.loc[X.index]."
@@ -86,4 +94,4 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
     offset = (
         graph_replace(mean, {term.effect: pt.zeros(n)}) if mean is not term.effect else pt.zeros(n)
     )
-    return Likelihood(response, probit, offset, sigma.sum())
+    return Likelihood(2 * values - 1 if probit else values, probit, offset, sigma.sum())

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from bayesieve.models.checks import InputError, positive_number, probability, wh
 _FEWEST_DRAWS = 20
 _FIRST_CHECK = 1000
 _THIN_FROM = 4000
+_MOST_KEPT = 128_000
 _SEGMENT_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 5.0
 
@@ -100,8 +102,9 @@ def sample(
     if keep_latent and not job.target.probit:
         raise InputError("Only the probit model has a latent L to keep.")
     rng = np.random.default_rng(random_seed)
-    seed = random_seed if isinstance(random_seed, int) else None
-    settings = seed, tune, chains, schedule(moves, job.target, 0), keep_latent
+    seed = int(random_seed) if isinstance(random_seed, Integral) else None
+    origin = None if random_seed is None else repr(rng.bit_generator.seed_seq)
+    settings = origin, draws is None, tune, chains, schedule(moves, job.target, 0), keep_latent
     store = Checkpoint.of(checkpoint, model, "sample", *settings)
     saved = store.read()
 
@@ -157,8 +160,9 @@ def _stages(
             shortfall = max((mcse / precision) ** 2, (r_hat - 1) / (diagnostics.R_HAT - 1))
             needed = int(run.kept * run.thin * min(shortfall, 1e6))
             note = f": error {mcse:.3f}, R-hat {r_hat:.3f}"
-            # Draws this alike lose little by thinning, which keeps memory bounded.
-            if run.kept >= _THIN_FROM and mcse**2 * len(subsets) * run.kept > 1:
+            # Thinning bounds memory, and loses little where neighbouring draws are alike.
+            alike = mcse**2 * len(subsets) * run.kept > 1
+            if run.kept >= (_THIN_FROM if alike else _MOST_KEPT):
                 run = run.sliced(slice(1, None, 2))
         if run.untuned:
             show("Tuning", 1 - run.untuned / run.strands[0].chain.tune)

@@ -14,6 +14,7 @@ from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.graph import likelihood_of
 from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.strength import refuse_runaway
 from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.inference.sampling.values import to_draws, to_values
 from bayesieve.models.base import Regression
@@ -30,7 +31,7 @@ class _Part:
     term: Term
     target: Target
     names: dict[str, str]  # from a variable's name to its value's, which differs on a log scale
-    surroundings: Any  # in a user's model: point -> offset, σ and g in units of σ²
+    surroundings: Any  # in a user's model: point -> y, offset, σ and g in units of σ²
     default_subset: Array
 
 
@@ -121,8 +122,11 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
                 _load(part, chain, point)
             target = part.target
             if part.surroundings is not None:
-                offset, sigma, g = part.surroundings(point)
-                target = target._replace(offset=np.array(offset, float))
+                y, offset, sigma, g = part.surroundings(point)
+                target = target._replace(
+                    response=np.array(y, float), offset=np.array(offset, float)
+                )
+                chain.state.latent[:] = y
                 chain.state.noise[0], chain.state.g[0] = sigma**2, g
             values = to_values(part.term, chain.draw(target, self.moves, 1))
             values["L"] = chain.state.latent[None].copy()
@@ -143,6 +147,7 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
 def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
     target, surroundings = to_target(term.model), None
     for score in term.model.scores:
+        refuse_runaway(target, score)
         target = tilted(target, score, score.bounds[0])
     if isinstance(term.model, Regression):
         if term.subset.tag.whole != {*model.basic_RVs, *model.potentials}:
@@ -152,10 +157,14 @@ def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
             )
     else:
         found = likelihood_of(term, model)
-        response = 2 * found.response - 1 if found.probit else found.response
-        target = target._replace(response=response, probit=found.probit)
+        target = target._replace(probit=found.probit)
         scale = pt.constant(1.0) if term.scale is None else term.scale
-        outputs = [found.offset, found.sigma, term.g * (scale / found.sigma) ** 2]
+        outputs = [
+            pt.as_tensor(found.response).copy(),
+            found.offset,
+            found.sigma,
+            term.g * (scale / found.sigma) ** 2,
+        ]
         surroundings = model.compile_fn(
             model.replace_rvs_by_values(outputs),
             inputs=model.value_vars,

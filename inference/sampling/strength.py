@@ -55,14 +55,7 @@ def learn(
     rows: list[dict[str, Any]] = []
     curves: dict[str, Array] = {}
     for source, score in enumerate(job.scores):
-        reached = [strength for strength, _ in priors[source]] or [0.0]
-        low, high = max(score.bounds[0], min(reached)), min(score.bounds[1], max(reached))
-        if low > high:
-            raise InputError(
-                f"At strength {score.bounds[0]:g}, {score.name} pulls the prior to subsets far "
-                f"larger than the base prior expects. Use a strength of at most {high:g}, or give "
-                "the prior a max_size."
-            )
+        low, high = _searchable(score, priors[source])
         grid = np.unique(np.linspace(low, high, 201))
         evidence = np.full(len(grid), np.nan)
         if not nothing_to_learn:
@@ -85,6 +78,24 @@ def learn(
         )
     max(rows, key=lambda row: row["log_evidence"])["chosen"] = True
     return rows, curves
+
+
+def refuse_runaway(target: Target, score: ScoreTable) -> None:
+    """Refuse a fixed strength at which the prior runs away."""
+    _searchable(score, _walk_prior(np.random.default_rng(0), target, score, score.bounds[0]))
+
+
+def _searchable(score: ScoreTable, prior: Rungs) -> tuple[float, float]:
+    """The part of the score's range that the prior's chains reached."""
+    reached = [strength for strength, _ in prior] or [0.0]
+    low, high = max(score.bounds[0], min(reached)), min(score.bounds[1], max(reached))
+    if low > high:
+        raise InputError(
+            f"At strength {score.bounds[0]:g}, {score.name} pulls the prior to subsets far "
+            f"larger than the base prior expects. Use a strength of at most {high:.2g}, or give "
+            "the prior a max_size."
+        )
+    return low, high
 
 
 def warnings(rows: list[dict[str, Any]]) -> list[str]:
@@ -135,7 +146,9 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
     tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
     linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + 1e-9
     share = softmax(base.by_column) + 0.5 * linked / linked.sum()
-    proposal = tuning.from_shares(target, share, np.ones(len(share)), vacancies=max(1.0, mean))
+    proposal = tuning.from_shares(
+        target, share, np.ones(len(share)), size=mean, vacancies=max(1.0, mean)
+    )
     first = base.draw(rng, room - 1)
     subset, size = np.resize(np.append(first, 0), room), len(first)
     moves, unused = 10 if score.kind == "cover" else 40, np.zeros((1, 1), np.float32)

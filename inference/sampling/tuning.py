@@ -44,6 +44,7 @@ def from_shares(
         leftover=np.ones(p),
         curvature=np.full(p, weight),
         weights=np.full(n, weight),
+        size=0.0,
         vacancies=1.0,
         step_size=0.3,
         jump_odds=np.empty((0, p)),
@@ -51,13 +52,15 @@ def from_shares(
     )._replace(**learned)  # type: ignore[arg-type]
 
 
-def untuned(target: Target) -> Proposal:
+def untuned(target: Target, size: int) -> Proposal:
     """Columns in proportion to their prior odds."""
     share = softmax(target.prior.by_column)
-    return from_shares(target, share, np.ones(len(share)), **_jumps(target, share))
+    return from_shares(
+        target, share, np.ones(len(share)), size=float(size), **_jumps(target, share)
+    )
 
 
-def _jumps(target: Target, pip: Floats) -> dict[str, Floats]:
+def _jumps(target: Target, pip: Floats) -> dict[str, Floats | float]:
     """Jumps draw columns by `pip`, or by their prior odds at one of many expected sizes."""
     if not target.saturates:
         return {}
@@ -102,8 +105,8 @@ def update(
     for tally in (visits, promise, surveyed, weights, counts[:2]):
         tally *= _MEMORY
     counts[2:] = 0
-    vacancies = max(1.0, float((pip * attempt).sum()))
-    return from_shares(target, share, attempt, vacancies=vacancies, step_size=step_size, **learned)
+    learned |= {"size": float(pip.sum()), "vacancies": max(1.0, float(pip @ attempt))}
+    return from_shares(target, share, attempt, step_size=step_size, **learned)
 
 
 def _shares(values: Floats) -> Floats:

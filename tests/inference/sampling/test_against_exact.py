@@ -179,3 +179,31 @@ def test_coefficients_and_predictions(family):
         assert ((ours["mean"] - theirs["mean"]).abs() < error * sd).all()
         # A 2.5% quantile is 2.7 times as uncertain as a mean.
         assert ((ours - theirs).abs().max(axis=1) < 2.7 * error * sd).all()
+
+
+@pytest.mark.parametrize("g", ["hyper-g", "zellner-siow"])
+def test_an_exact_fit_under_a_mixture_of_g(g):
+    for seed in range(4):
+        X, _, _ = problem(n=60, seed=seed)
+        post = bs.sample(bs.Linear(X, X["a"] + X["b"], g=g), 200, random_seed=0)
+        np.testing.assert_allclose(post.pip, [1, 1, 0, 0, 0, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["difference", "sum", "binary", "fixed size", "product"])
+def test_two_columns_that_matter_only_together(kind):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(200, 3000)), rng.normal(size=200)
+    if kind == "product":
+        model = bs.Linear(X, X[:, 7] * X[:, 900] + noise, interactions=True, prior=bs.Uniform(2))
+    else:
+        y = X[:, 900] + noise / 2
+        X[:, 900] = (X[:, 7] + 0.1 * X[:, 900]) * (-1 if kind == "sum" else 1)
+        prior = bs.FixedSize(3) if kind == "fixed size" else None
+        model = bs.ProbitMixed(X, y > 0) if kind == "binary" else bs.Linear(X, y, prior=prior)
+    assert bs.sample(model, 100, tune=200, random_seed=0).pip[[7, 900]].min() > 0.99
+
+
+def test_results_of_different_models_are_not_compared():
+    X, y, _ = problem()
+    with pytest.raises(bs.InputError, match="differ in their response"):
+        bs.compare(bs.sample(bs.Linear(X, y), 50), bs.exact(bs.ProbitMixed(X, y > 0)))

@@ -127,6 +127,16 @@ def test_a_response_in_another_order_is_refused():
         pm.sample()
 
 
+def test_a_step_follows_new_data_for_the_response():
+    X, _, _ = problem()
+    with pm.Model():
+        data = pm.Data("data", 3 * X["a"].to_numpy())
+        pm.Normal("y", bs.selection("genes", X), 1, observed=data)
+        step = bs.SelectionStep()
+        pm.set_data({"data": 3 * X["e"].to_numpy()})
+        assert bs.from_pymc(pm.sample(50, tune=50, step=step, cores=1, **QUIET)).pip.idxmax() == "e"
+
+
 def test_a_change_to_the_built_in_model_is_not_ignored():
     with bs.ProbitMixed(*problem(binary=True)).to_pymc() as built:
         pm.Potential("extra", -(built["intercept"] ** 2))

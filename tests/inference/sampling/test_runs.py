@@ -134,6 +134,14 @@ def test_another_jobs_checkpoint_is_refused_and_kept(model, tmp_path):
     assert (tmp_path / "run").read_bytes() == before
 
 
+@pytest.mark.parametrize("seeded", [np.int64, np.random.default_rng])
+def test_a_checkpoint_knows_every_kind_of_seed(model, tmp_path, seeded):
+    for _ in range(2):
+        bs.sample(model, 50, random_seed=seeded(1), checkpoint=tmp_path / "run")
+    with pytest.raises(bs.InputError, match="not a checkpoint of this"):
+        bs.sample(model, 50, random_seed=seeded(2), checkpoint=tmp_path / "run")
+
+
 def test_a_dask_cluster_gives_the_local_draws_even_if_a_worker_dies(monkeypatch):
     from distributed import Client, LocalCluster
 

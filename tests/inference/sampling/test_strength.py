@@ -78,3 +78,5 @@ def test_a_network_prior_does_not_run_away():
 def test_a_fixed_strength_that_runs_away_is_refused():
     with pytest.raises(bs.InputError, match=r"far larger.*max_size"):
         bs.sample(dense_network(2.0), 500, random_seed=0)
+    with dense_network(2.0).to_pymc(), pytest.raises(bs.InputError, match="far larger"):
+        bs.SelectionStep()
