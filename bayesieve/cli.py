@@ -73,6 +73,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--groups", **names, help="a random intercept for each, such as the study")
     add("--covariates", **names, help="always in the model")
     add("--exclude", **names, help="left out")
+    add("--drop-incomplete", choices=("rows", "columns"), help="leave out those with empty cells")
     add("--standardize-within", metavar="COLUMN", help="scale the candidates within each level")
 
     add = parser.add_argument_group("the model").add_argument

@@ -113,7 +113,10 @@ def _read(options: Namespace, ids: Any = None) -> tuple[pd.DataFrame, pd.DataFra
 def _take(known: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     if lacking := [name for name in names if name not in known.columns]:
         advice = "pass --no-id" if known.index.name in lacking else "check --samples and --outcome"
-        near = get_close_matches(lacking[0], list(known.columns))
+        if "," in lacking[0]:
+            raise InputError(f"There is no column {lacking[0]!r}. Part several names by spaces.")
+        folded = {str(name).casefold(): name for name in known.columns}
+        near = [folded[name] for name in get_close_matches(lacking[0].casefold(), folded)]
         found = f"the nearest is {near[0]!r}" if near else f"there are {listing(known.columns)}"
         raise InputError(
             f"There is no column {listing(lacking)}; {found}. If the name is right, {advice}."
@@ -134,8 +137,15 @@ def _model(options: Namespace) -> tuple[Regression, dict[str, Any] | None]:
         raise InputError(f"{options.response!r} is the response, and can have no other role.")
     roles += [within] * bool(within)
     _take(known, roles)
-    X = data.numeric("X", table.loc[:, ~table.columns.isin(roles)])
-    if options.id is None and isinstance(X.index, pd.RangeIndex) and table.columns[0] in X:
+    X = table.loc[:, ~table.columns.isin(roles)]
+    if options.drop_incomplete == "columns":
+        X = X.drop(columns=_dropped("columns", X.isna().any()))
+    elif options.drop_incomplete == "rows":
+        used = known[[role for role in roles if role not in options.exclude]]
+        rows = _dropped("rows", X.isna().any(axis=1) | used.isna().any(axis=1))
+        X, known = X.drop(rows), known.drop(rows)
+    X = data.numeric("X", X)
+    if options.id is None and isinstance(table.index, pd.RangeIndex) and table.columns[0] in X:
         _refuse_ids(X.iloc[:, 0])
     scales = None
     if within:
@@ -167,6 +177,12 @@ def _model(options: Namespace) -> tuple[Regression, dict[str, Any] | None]:
     labels = {str(label).lower() if y.dtype == bool else str(label): label for label in set(y)}
     written = str(options.positive).lower() if y.dtype == bool else options.positive
     return bs.ProbitMixed(X, y, positive=labels.get(written, options.positive), **shared), scales
+
+
+def _dropped(what: str, incomplete: pd.Series) -> pd.Index:
+    if len(labels := incomplete[incomplete].index):
+        warn([f"{len(labels):,} incomplete {what} are left out: {listing(labels)}."])
+    return labels
 
 
 def _refuse_ids(first: pd.Series) -> None:

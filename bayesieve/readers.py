@@ -109,6 +109,8 @@ def read_edges(path: PathLike, columns: tuple[str, str] | None = None) -> nx.Gra
     >>> list(bs.read_edges("edges.csv").edges)
     [('PKC', 'RAF')]
     """
+    if files.kind(Path(path)) == ".sif":
+        raise InputError(f"{path} is a SIF file, whose second column is no name. Use bs.read_sif.")
     graph: nx.Graph[str] = nx.Graph()
     ends, headed = [0, 1], False
     for line, raw in files.delimited(path := Path(path))[0]:

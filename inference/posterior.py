@@ -110,6 +110,10 @@ class Posterior(ABC):
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         """Strengths, and the log evidence at each."""
 
+    def _base_evidence(self) -> float:
+        """The log evidence without knowledge, on the scale of `_curve`."""
+        return 0.0
+
     # What a user calls.
 
     @cached_property
@@ -160,12 +164,14 @@ class Posterior(ABC):
     def knowledge(self) -> pd.DataFrame:
         """Per source: its best strength, the log evidence there, and whether it was chosen.
 
-        `matched` counts the columns that the source names. From `bs.sample`, the evidence is
-        relative to the base prior's.
+        `gain` is the log evidence less that of the base prior; below 1, the source adds little.
+        From `bs.sample` the two are the same. `matched` counts the columns that the source names.
         """
         columns = ["source", "strength", "log_evidence", "chosen", "matched"]
         found = pd.DataFrame(self.info.get("knowledge", []))
-        return (found if len(found) else pd.DataFrame(columns=columns)).set_index("source")
+        table = found.reindex(columns=found.columns.union(columns, sort=False)).set_index("source")
+        table.insert(2, "gain", table["log_evidence"] - self._base_evidence())
+        return table
 
     def evidence_curve(self) -> pd.DataFrame:
         """The log evidence against the strength λ: columns source, strength and log_evidence."""
@@ -283,6 +289,8 @@ class Posterior(ABC):
         n, p = self.model.X.shape
         title = f"{type(self.model).__name__} on {n:,} samples and {p:,} columns."
         lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]
+        if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < 0.01:
+            lines.append("Some columns matter, but none stands out: many share the signal.")
         return lines, pd.concat([self.pip, self.mcse], axis=1).iloc[self._leading(10)].round(4)
 
     def __repr__(self) -> str:

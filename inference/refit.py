@@ -1,6 +1,5 @@
 """Baragatti's second stage: a classical probit mixed model on the leading columns."""
 
-import copy
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from html import escape
@@ -68,11 +67,10 @@ class Refit:
         A known level gets its estimated effect. The effect of a new level, or of every level if
         `groups` is None, is integrated over.
         """
-        reader = copy.copy(self.model)
-        if hasattr(X, "columns") or hasattr(X, "var_names"):
-            reader.X = reader.X[self.columns]
-        rows = reader.new_rows(X, groups, covariates)
-        values = rows.X[:, reader.columns.get_indexer(self.columns)]
+        named = hasattr(X, "columns") or hasattr(X, "var_names")
+        read = pd.Index(self.columns) if named else self.model.columns
+        rows = self.model.new_rows(X, groups, covariates, read)
+        values = rows.X[:, read.get_indexer(self.columns)]
         design = _design(self.model, rows, values, self.model.columns.get_indexer(self.columns))
         eta, variance = design @ self.coefficients["estimate"].to_numpy(), np.ones(len(design))
         for factor in rows.factors:

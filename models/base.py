@@ -30,6 +30,11 @@ type Knowledge = Score | Sequence[Score] | None
 BEFORE_PYMC: list[Callable[[], object]] = []
 """Called by `to_pymc`, so that the step method can register without this layer importing it."""
 
+_FAR_FROM_TRAINING = (
+    "The new samples typically lie {:.0f} standard deviations from the training data, so these "
+    "predictions are not to be trusted. If X was standardised or logged, do the same to them."
+)
+
 
 class Candidates:
     """Checked candidate columns and the prior over their subsets. Read-only once built.
@@ -120,6 +125,8 @@ class Candidates:
         self.covariates: pd.DataFrame | None = None
         frame = self.X.iloc[:, :0]
         if covariates is not None:
+            if isinstance(covariates, str | list) and len(np.atleast_1d(covariates)) != len(frame):
+                raise InputError("covariates takes one row of values per sample, not column names.")
             frame = data.complete("covariates", data.aligned("covariates", covariates, frame.index))
             self.covariates = frame.copy()
         self._coding = Covariates.learn(frame)
@@ -169,6 +176,11 @@ class Candidates:
             "Check that both use the same kind of identifier."
             for score in self.scores
             if score.matched < 0.2 * len(self.columns)
+        ] + [
+            f"{score.name} links no two of the columns, so it has no effect. Was its file read "
+            "with the right reader?"
+            for score in self.scores
+            if score.matched > 1 and not score.table.any()
         ]
 
     def _settings(self) -> dict[str, object]:
@@ -217,7 +229,12 @@ class Regression(Candidates):
     ) -> None:
         rows = data.row_labels(X, y, *effects.tables(groups), candidates["covariates"])
         super().__init__(X, rows=rows, **candidates)
+        if isinstance(y, pd.Series) and y.index.equals(self.columns) and len(y) != len(self.X):
+            raise InputError("y's labels are the columns of X. X needs one row per sample: X.T.")
         self.y = data.vector("y", y, self.X.index)
+        name = self.y.name
+        if isinstance(name, str) and name in self.columns and (self.X[name] == self.y).all():
+            raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
         self.intercept = bool(intercept)
         if not intercept and self._covariates_span_a_constant():
             raise InputError(
@@ -239,9 +256,11 @@ class Regression(Candidates):
         W = (rows.W - self.projection.w_mean * self.intercept) / self.projection.w_sd
         return np.column_stack([np.ones((len(W), int(self.intercept))), W])
 
-    def new_rows(self, X: Any, groups: Any = None, covariates: Any = None) -> Rows:
-        """Check new samples, and code them as the training samples were."""
-        frame = data.same_columns("X_new", X, self.columns)
+    def new_rows(
+        self, X: Any, groups: Any = None, covariates: Any = None, only: pd.Index | None = None
+    ) -> Rows:
+        """Check new samples, and code them as the training samples were; `only` some columns."""
+        frame = data.same_columns("X_new", X, self.columns if only is None else only)
         if not len(frame):
             raise InputError("X_new has no rows.")
         rows = data.row_labels(X, *effects.tables(groups), covariates)
@@ -266,7 +285,15 @@ class Regression(Candidates):
         factors = effects.on_new_rows(
             self.factors, effects.as_effects(groups, frame.index), len(frame)
         )
+        if frame.size and (distance := np.median(np.abs(self._some_standardised(frame)))) > 4:
+            warn([_FAR_FROM_TRAINING.format(distance)])
         return Rows(frame.index, frame.to_numpy(), W.to_numpy(), factors)
+
+    def _some_standardised(self, frame: pd.DataFrame) -> Floats:
+        """Up to 500 columns, one per row, in training standard deviations: a view of the scale."""
+        some = frame.iloc[:, :: frame.shape[1] // 500 + 1]
+        at = self.columns.get_indexer(some.columns)
+        return np.asarray((some.to_numpy() - self.projection.mean[at]) / self.projection.sd[at]).T
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this model again."""
@@ -313,8 +340,7 @@ class Regression(Candidates):
         counts = np.bincount(factor.codes)
         if len(counts) < 2 or counts.mean() < 10:  # small groups differ by chance
             return []
-        usable = np.flatnonzero(np.isfinite(self.projection.length))
-        sample = self.projection.standardised(self.training, usable[:: len(usable) // 500 + 1])
+        sample = self._some_standardised(self.X)
         sample = sample[[len(np.unique(column)) > 2 for column in sample]]  # measurements only
         if not len(sample):
             return []

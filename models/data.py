@@ -24,9 +24,9 @@ def row_labels(*inputs: object) -> pd.Index | None:
     """The row labels of the first input that has any."""
     for item in inputs:
         if isinstance(item, pd.DataFrame | pd.Series):
-            return cast(pd.Index, item.index)
+            return item.index
         if hasattr(item, "obs_names"):
-            return pd.Index(item.obs_names)
+            return cast(pd.Index, item.obs_names)
     return None
 
 

@@ -160,6 +160,10 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
         labels = _labels(effect, len(design))
         levels, codes = np.unique(labels, return_inverse=True)
         name = _name(effect)
+        if len(levels) > len(labels) / 2 and _fractional(effect.groups):
+            raise InputError(
+                f"{name!r} holds measurements, not group labels. Pass it as covariates."
+            )
         if name in (earlier.name for earlier in built):
             name = f"{name}_{len(built) + 1}"
         terms = tuple(map(str, design.columns))
@@ -188,11 +192,26 @@ def on_new_rows(
                 "Pass their values for the new rows in groups=bs.RandomEffect(...)."
             )
         unknown = effect.groups is None and effect.Z is None
-        codes = (
-            np.full(n, -1) if unknown else pd.Index(factor.levels).get_indexer(_labels(effect, n))
-        )
+        codes = np.full(n, -1) if unknown else _codes(factor, _labels(effect, n))
         built.append(replace(factor, codes=codes, design=design[list(factor.terms)].to_numpy()))
     return tuple(built)
+
+
+def _fractional(groups: pd.DataFrame | None) -> bool:
+    return groups is not None and bool((groups.select_dtypes("float") % 1).to_numpy().any())
+
+
+def _codes(factor: Factor, labels: Any) -> Ints:
+    """-1 for a new level. One that differs from a known level by case or spaces is ambiguous."""
+    codes = pd.Index(factor.levels).get_indexer(labels)
+    known = {level.strip().casefold(): level for level in factor.levels}
+    for label in np.unique(labels[codes < 0]).tolist():
+        if near := known.get(label.strip().casefold()):
+            raise InputError(
+                f"{factor.name!r} has no level {label!r}, but it has {near!r}. Spell it so, or "
+                "give a new level a distinct name."
+            )
+    return codes
 
 
 def _parts(name: str) -> frozenset[str]:

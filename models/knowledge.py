@@ -122,7 +122,10 @@ def _checked_graph(graph: Any) -> nx.Graph[Any]:
     import networkx as nx
 
     if not isinstance(graph, nx.Graph):
-        raise InputError(f"graph must be a NetworkX graph, not {type(graph).__name__}.")
+        raise InputError(
+            f"graph must be a NetworkX graph, not {type(graph).__name__}; see bs.read_sif and "
+            "bs.read_edges."
+        )
     simple: nx.Graph[Any] = nx.Graph()
     simple.add_nodes_from(graph)
     simple.add_edges_from((a, b) for a, b in graph.edges() if a != b)

@@ -40,11 +40,6 @@ class SubsetPrior:
         typical = logit(np.clip(expit(self.by_column).mean(), 1e-300, 1 - 1e-16))
         return np.asarray(softmax(self.by_size + np.arange(p + 1) * typical + _log_choose(p)))
 
-    def log_probability(self, subsets: Ints) -> Floats:
-        """log P(γ) for each row of column indices, padded with -1."""
-        used = subsets >= 0
-        return np.asarray(self.by_size[used.sum(-1)] + (self.by_column[subsets] * used).sum(-1))
-
     def draw(self, rng: np.random.Generator, largest: int) -> Ints:
         """One sorted subset from the prior, given that it has at most `largest` columns."""
         p, largest = len(self.by_column), min(largest, self.sizes[-1])

@@ -105,7 +105,10 @@ def binary(y: pd.Series, positive: Any = None) -> Floats:
     labels = sorted(y.drop_duplicates().tolist(), key=str)
     if len(labels) != 2:
         count = "only one class" if len(labels) == 1 else f"{len(labels):,} classes"
-        raise InputError(f"y has {count} ({listing(labels)}); the probit model needs two.")
+        remedy = " For a measurement, use bs.Linear." if len(labels) > 8 else ""
+        raise InputError(
+            f"y has {count} ({listing(labels, 4)}); the probit model needs two.{remedy}"
+        )
     if positive is None and set(labels) != {0, 1}:
         raise InputError(
             f"y has the labels {labels[0]!r} and {labels[1]!r}. Say which counts as 1, "

@@ -38,12 +38,16 @@ def general_effects(n, seed=0):
     ]
 
 
+def log_base(prior, subset):
+    return prior.by_size[np.sum(subset >= 0)] + prior.by_column[subset[subset >= 0]].sum()
+
+
 def all_subsets(model):
     """Every allowed subset, and its prior probability under any fixed knowledge."""
     columns = range(len(model.columns))
     subsets = [np.array(s, int) for d in model.sizes for s in itertools.combinations(columns, d)]
     logs = [
-        model.subset_prior.log_probability(s) + sum(f.bounds[0] * f.of(s) for f in model.scores)
+        log_base(model.subset_prior, s) + sum(f.bounds[0] * f.of(s) for f in model.scores)
         for s in subsets
     ]
     return subsets, softmax(logs)

@@ -14,7 +14,7 @@ from bayesieve.inference.enumeration.strength import empirical_bayes
 from bayesieve.inference.enumeration.tally import Tally, together
 from bayesieve.inference.workers import core_count
 from bayesieve.models.base import Regression
-from bayesieve.models.checks import Floats, InputError, positive_number, whole_number
+from bayesieve.models.checks import Floats, InputError, positive_number, warn, whole_number
 
 
 def exact(
@@ -75,7 +75,23 @@ def exact(
     knowledge = empirical_bayes(tallies, model.scores)[1]
     info = {"subsets": count, "knowledge": knowledge, "fitted": True, "random_seed": settings[1]}
     info |= {"cores": run.cores, "progressbar": bool(progressbar)}
-    return ExactPosterior(model, arrays, info, model.warnings)
+    warn(notes := _fragile_choice(ExactPosterior(model, arrays, info, ())))
+    return ExactPosterior(model, arrays, info, (*model.warnings, *notes))
+
+
+def _fragile_choice(post: ExactPosterior) -> list[str]:
+    """Empirical Bayes commits to the best strength, however little better than none it is."""
+    if all(low == high for low, high in (score.bounds for score in post.model.scores)):
+        return []
+    base = post.with_strength(None)
+    gain, shift = post.log_evidence - base.log_evidence, (post.pip - base.pip).abs()
+    if not (0 <= gain < 1 and shift.max() > 0.3):
+        return []
+    at = int(shift.argmax())
+    return [
+        f"The knowledge gains only {gain:.2f} in log evidence, yet it moves {shift.index[at]!r} "
+        f"from {base.pip.iloc[at]:.2f} to {post.pip.iloc[at]:.2f}. Compare with_strength(None)."
+    ]
 
 
 def _stream(run: Run, job: Job) -> State:

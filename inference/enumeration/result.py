@@ -215,6 +215,9 @@ class ExactPosterior(Posterior):
         subsets, weights = self._support if method == "average" else self._best(1)
         return self._integrator.quantiles(subsets, weights / weights.sum(), rows, levels)
 
+    def _base_evidence(self) -> float:
+        return self.with_strength(None).log_evidence
+
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         low, high = self.model.scores[source].bounds
         if low == high:

@@ -81,6 +81,6 @@ def mixing_warnings(model: Candidates, found: dict[str, Array], columns: Ints) -
     return [
         f"The chains have not mixed for {listing(model.columns[bad], 5)} (R-hat up to "
         f"{r_hat:.3g}, error up to {mcse:.2g}), so do not trust these probabilities yet. Sample "
-        "for longer, with the default moves. If that does not help, lower g or cap the size: "
+        "for longer. If that does not help, lower g or cap the size: "
         "very different subsets may each fit the data almost perfectly."
     ]

@@ -45,7 +45,7 @@ class SampledPosterior(Posterior):
         leading = np.argsort(-diagnostics.frequencies(subsets, p), kind="stable")[:_DIAGNOSED]
         found = diagnostics.errors(subsets, p, np.union1d(watched, leading))
         mcse, r_hat = diagnostics.worst(found, watched)
-        notes = notes + diagnostics.mixing_warnings(model, found, watched)
+        notes = notes + _cut_short(info, mcse) + diagnostics.mixing_warnings(model, found, watched)
         warn(notes)
         info = info | {"largest_mcse": mcse, "largest_r_hat": min(r_hat, 1e9)}
         return cls(model, vars(draws) | found | extra, info, (*model.warnings, *notes))
@@ -142,3 +142,16 @@ class SampledPosterior(Posterior):
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         strengths, log_evidence = self.arrays.get(f"curve_{source}", np.empty((2, 0)))
         return strengths, log_evidence
+
+
+def _cut_short(info: dict[str, Any], mcse: float) -> list[str]:
+    precision, count = info.get("precision"), f"after {info['draws']:,} draws a chain"
+    if info["stopped"] == "interrupt":
+        return [f"Sampling was interrupted {count}. Read each probability with its mcse."]
+    if info["stopped"] != "time_limit" or (precision and mcse <= precision):
+        return []
+    goal = f"the precision {precision}" if precision else "the draws asked for"
+    return [
+        f"The time limit came before {goal}, {count}. Read each probability with its mcse, or "
+        "raise time_limit."
+    ]

@@ -47,7 +47,7 @@ def sample(
 
     By default the chains run until the leading inclusion probabilities have a Monte Carlo error
     of at most 0.01 and an R-hat of at most 1.01, or for five minutes. The result says which.
-    Ctrl-C returns what has been drawn.
+    Once tuning is over, Ctrl-C returns what has been drawn.
 
     Parameters
     ----------
@@ -130,7 +130,7 @@ def sample(
     info = {"chains": chains, "draws": run.kept, "tune": tune, "thin": run.thin, "seed": seed}
     more = {"precision": precision, "stopped": stopped, "knowledge": run.knowledge}
     latent = {"latent": np.vstack([np.array(s.latent) for s in run.strands])} if keep_latent else {}
-    notes = strength.warnings(run.knowledge) + _ending(stopped, run, precision)
+    notes = strength.warnings(run.knowledge)
     return SampledPosterior.of(model, run.draws(), info | more, run.curves | latent, notes)
 
 
@@ -201,14 +201,3 @@ def _supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float)
     finally:
         store.write(run.to_arrays())
     return run, stopped
-
-
-def _ending(stopped: str, run: Run, precision: float | None) -> list[str]:
-    goal = "the draws asked for" if precision is None else f"the precision {precision}"
-    cause = {"time_limit": "The time limit came", "interrupt": "Sampling was interrupted"}
-    if stopped not in cause:
-        return []
-    return [
-        f"{cause[stopped]} before {goal}, after {run.kept:,} draws a chain. Read each probability "
-        "with its mcse, or run for longer (time_limit=); with checkpoint= a run can be continued."
-    ]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
+from simulate import log_base
 
 import bayesieve as bs
 
@@ -45,7 +46,7 @@ def brute_force(prior, largest=P):
 
 @given(priors)
 def test_probabilities_match_brute_force(prior):
-    found = np.exp(prior.bind(COLUMNS).log_probability(PADDED))
+    found = np.exp([log_base(prior.bind(COLUMNS), subset) for subset in PADDED])
     np.testing.assert_allclose(found, brute_force(prior), rtol=1e-8)
 
 

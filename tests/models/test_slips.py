@@ -1,5 +1,6 @@
-"""Rows stay together, whichever inputs carry labels."""
+"""Slips that would otherwise be fitted without a word: misaligned rows, wrong roles and scales."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,3 +44,33 @@ def test_nested_columns_are_matched_by_name_and_never_merge():
 def test_what_would_be_fitted_wrongly_is_refused(options, message):
     with pytest.raises(bs.InputError, match=message):
         bs.Linear(**({"X": X, "y": Y} | options))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"X": pd.DataFrame({"a": X[:, 0], "y": Y}), "y": pd.Series(Y, name="y")}, "the response"),
+        ({"X": pd.DataFrame(RNG.normal(size=(5, 12))), "y": pd.Series(Y)}, r"X\.T"),
+        ({"covariates": ["age"]}, "not column names"),
+        ({"groups": X[:, 0]}, "measurements, not group labels"),
+    ],
+)
+def test_an_input_in_the_wrong_role_is_named(options, message):
+    with pytest.raises(bs.InputError, match=message):
+        bs.Linear(**({"X": X, "y": Y} | options))
+
+
+def test_a_misspelt_level_is_not_taken_for_a_new_one():
+    model = bs.Linear(X, Y, groups=["Oslo", "Rome"] * 6)
+    with pytest.raises(bs.InputError, match="no level 'oslo', but it has 'Oslo'"):
+        model.new_rows(X[:1], ["oslo"])
+
+
+def test_new_data_on_another_scale_gives_a_warning():
+    with pytest.warns(bs.BayesieveWarning, match="standard deviations from the training data"):
+        bs.Linear(X, Y).new_rows(X + 10)
+
+
+def test_a_network_without_a_link_among_the_columns_gives_a_warning():
+    with pytest.warns(bs.BayesieveWarning, match="links no two"):
+        bs.Linear(X, Y, knowledge=bs.MRF(nx.Graph([(0, "binds"), (1, "binds")])))
