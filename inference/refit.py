@@ -16,7 +16,14 @@ from bayesieve.inference.classification import classify
 from bayesieve.inference.likelihood import Likelihood
 from bayesieve.inference.posterior import Posterior
 from bayesieve.inference.stepwise import Maximum, Problem, search
-from bayesieve.models.checks import Floats, InputError, listing, one_of, warn, whole_number
+from bayesieve.models.checks import (
+    Floats,
+    InputError,
+    listing,
+    one_of,
+    warn,
+    whole_number,
+)
 from bayesieve.models.design import Rows, independent
 from bayesieve.models.probit import ProbitMixed
 
@@ -62,7 +69,7 @@ class Refit:
     warnings: tuple[str, ...]
 
     def predict(self, X: Any, groups: Any = None, covariates: Any = None) -> pd.Series:
-        """P(y = 1) for new samples. A table with named columns needs only the kept ones.
+        """P(y = 1) for new samples. A table with named columns needs only the kept ones, if any.
 
         A known level gets its estimated effect. The effect of a new level, or of every level if
         `groups` is None, is integrated over.
