@@ -107,16 +107,20 @@ def survey(
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Open one slot, and try every column in it.
 
-    Returns each column's approximate log Bayes factor, leftover and curvature (-inf, 0 and 0 for
-    one that cannot enter), and each row's curvature. The state is left as it was.
+    Returns each column's approximate log Bayes factor (-inf if it cannot enter), its leftover and
+    curvature (0 if it is dependent), and each row's curvature. The state is left as it was.
     """
     k, p, noise = len(target.companions), len(target.rough), state.noise[0]
     room = k + len(state.subset)
     work = joint.enter(target, proposal, state, np.empty((room, room)), np.empty((room, room)))
     joint.likelihood_at(target, state, work.here)
+    evidence, leftover, curvature = np.full(p, -np.inf), np.zeros(p), np.zeros(p)
+    for _ in range(state.size[0]):  # each selected column in turn comes last, beside the others
+        last, _ = joint.vacate(target, state, work, 0)
+        leftover[work.rows[last]] = work.gram[last - k, last - k] ** 2
+        curvature[work.rows[last]] = work.metric[last, last] ** 2 * noise
     last, _ = joint.vacate(target, state, work, place)
     joint.rough_residual(target, proposal, state, work, last)
-    evidence, leftover, curvature = np.full(p, -np.inf), np.zeros(p), np.zeros(p)
     for j in range(p):
         if joint.put(target, proposal, state, work, last, j):
             leftover[j] = work.gram[last - k, last - k] ** 2

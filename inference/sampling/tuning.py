@@ -83,7 +83,7 @@ def update(
     if not len(target.standardised) and target.prior.largest:
         place = int(rng.integers(size + (size < target.prior.largest)))
         evidence, leftover, curvature, curve = survey(target, old, state, place)
-        if leftover.any():
+        if np.isfinite(evidence).any():
             # Flattened, so that the rivals of a clear winner are proposed too.
             odds = evidence + target.prior.by_column
             promise += softmax(odds) + softmax(odds / 2)
