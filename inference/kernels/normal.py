@@ -23,18 +23,29 @@ _PIECES = _pieces()
 
 
 @hot
-def log_cdf(x: float) -> tuple[float, float]:
-    """log Φ(x) and its slope."""
-    if not x > _LOW:  # the asymptotic series of Mills' ratio
-        w = 1 / (x * x)
-        slope = -x / (1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w))))
-        return -0.5 * x * x - math.log(slope * math.sqrt(2 * math.pi)), slope
-    position = (min(x, _HIGH) - _LOW) * _PER_UNIT
-    piece = int(position)
-    c, t = _PIECES[np.uint64(piece)], position - piece
-    value = c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * c[5]))))
-    slope = c[1] + t * (2 * c[2] + t * (3 * c[3] + t * (4 * c[4] + t * 5 * c[5])))
-    return value, slope * _PER_UNIT
+def _probit(sign: Floats, eta: Floats, slope: Floats, curve: Floats) -> float:
+    total, beyond = 0.0, 0
+    for i in range(len(eta)):  # free of calls and branches, so that it vectorises
+        x = sign[i] * eta[i]
+        inside = x > _LOW
+        position = ((min(x, _HIGH) if inside else _HIGH) - _LOW) * _PER_UNIT
+        piece, t = np.uint64(np.int64(position)), position - np.floor(position)
+        value = ratio = _PIECES[piece, 5]
+        for power in range(4, 0, -1):
+            value = value * t + _PIECES[piece, power]
+            ratio = ratio * t + value
+        total += value * t + _PIECES[piece, 0]
+        ratio *= _PER_UNIT
+        slope[i], curve[i] = sign[i] * ratio, ratio * (ratio + x)
+        beyond += not inside
+    for i in range(len(eta) if beyond else 0):
+        x = sign[i] * eta[i]
+        if not x > _LOW:  # the asymptotic series of Mills' ratio
+            w = 1 / (x * x)
+            ratio = -x / (1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w))))
+            total -= 0.5 * x * x + math.log(ratio * math.sqrt(2 * math.pi))
+            slope[i], curve[i] = sign[i] * ratio, 1 - w
+    return total
 
 
 @hot
@@ -42,17 +53,12 @@ def log_likelihood(
     probit: bool, response: Floats, noise: float, eta: Floats, slope: Floats, curve: Floats
 ) -> float:
     """log p(y | η) up to a constant. Fills in its slope, and minus its second derivative."""
-    total = 0.0
     if probit:
-        for i in range(len(eta)):
-            x = response[i] * eta[i]
-            value, ratio = log_cdf(x)
-            total += value
-            slope[i], curve[i] = response[i] * ratio, ratio * (ratio + x)
-    else:
-        for i in range(len(eta)):
-            slope[i], curve[i] = (response[i] - eta[i]) / noise, 1 / noise
-            total -= 0.5 * slope[i] * (response[i] - eta[i])
+        return _probit(response, eta, slope, curve)
+    total = 0.0
+    for i in range(len(eta)):
+        slope[i], curve[i] = (response[i] - eta[i]) / noise, 1 / noise
+        total -= 0.5 * slope[i] * (response[i] - eta[i])
     return total
 
 

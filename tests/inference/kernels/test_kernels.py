@@ -19,7 +19,9 @@ seeds = st.integers(0, 2**32)
 
 def test_log_cdf_and_its_slope():
     x = np.concatenate([np.linspace(-60, 12, 5001), [-24.0, -1e4, 40.0]])
-    value, slope = np.array([normal.log_cdf(point) for point in x]).T
+    slope, curve = np.empty((2, len(x), 1))
+    rows = zip(x[:, None], slope, curve, strict=True)
+    value, slope = [normal.log_likelihood(True, np.ones(1), 1.0, *row) for row in rows], slope[:, 0]
     np.testing.assert_allclose(value, log_ndtr(x), rtol=1e-12, atol=1e-10)
     np.testing.assert_allclose(slope, np.exp(stats.norm.logpdf(x) - log_ndtr(x)), 1e-7, 1e-8)
 
