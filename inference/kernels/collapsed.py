@@ -16,7 +16,7 @@ from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import score
-from bayesieve.inference.kernels.slots import accepts, contains, open_slot, screen
+from bayesieve.inference.kernels.slots import Surrogate, accepts, contains, open_slot, screen
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.design import DEPENDENT
@@ -170,6 +170,9 @@ def collapsed_moves(
     prior, subset, accepted = target.prior, state.subset, 0
     evidence = subset_evidence(target, state, work, state.size[0])
     cost = 0.5 * math.log1p(state.g[0])
+    surrogate = Surrogate(
+        target.table, target.rough, work.rough, proposal.leftover, cost, work.factor, work.column
+    )
     for _ in range(moves):
         size = state.size[0]
         place = open_slot(rng, prior, proposal, subset[:size])
@@ -182,15 +185,12 @@ def collapsed_moves(
             _swap_out(state, work, base, saved, False)
         if tries > 1:
             rough_residual(target, state, work, base)
-        option, rough = screen(
-            rng, prior, proposal, subset[:base], current, tries,
-            target.rough, work.rough, proposal.leftover, cost,
-        )  # fmt: skip
+        option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate)
         if option == current or not (option == NONE or put(target, state, work, base, option)):
             continue
         new_size = base + (option != NONE)
         new_evidence = subset_evidence(target, state, work, new_size)
-        if accepts(rng, prior, subset, base, current, option, new_evidence - evidence - rough):
+        if accepts(rng, prior, subset, base, current, option, odds + new_evidence - evidence):
             state.size[0], evidence, accepted = new_size, new_evidence, accepted + 1
         elif current != NONE:
             _swap_out(state, work, base, saved, True)

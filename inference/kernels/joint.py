@@ -17,7 +17,7 @@ from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.conditionals import effect_precision, linear_predictor
 from bayesieve.inference.kernels.normal import log_likelihood
-from bayesieve.inference.kernels.slots import accepts, open_slot, screen
+from bayesieve.inference.kernels.slots import Surrogate, accepts, open_slot, screen
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.design import DEPENDENT
@@ -279,6 +279,9 @@ def joint_moves(
     prior, k, accepted = target.prior, len(work.precision), 0
     subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
     cost = 0.5 * math.log1p(proposal.weights.mean() * state.g[0])
+    surrogate = Surrogate(
+        target.table, target.rough, work.rough, proposal.curvature, cost, work.gram, work.columns[0]
+    )
     for _ in range(moves):
         place = open_slot(rng, prior, proposal, subset[: state.size[0]])
         if place == NONE:
@@ -287,13 +290,10 @@ def joint_moves(
         last, new_likelihood = vacate(target, state, work, place)
         if tries > 1:
             rough_residual(target, proposal, state, work, last)
-        option, rough = screen(
-            rng, prior, proposal, subset[: last - k], current, tries,
-            target.rough, work.rough, proposal.curvature, cost,
-        )  # fmt: skip
+        option, odds = screen(rng, prior, proposal, subset[: last - k], current, tries, surrogate)
         if option == current:
             continue
-        log_ratio, b = -rough - likelihood, 0.0
+        log_ratio, b = odds - likelihood, 0.0
         if current != NONE:
             newton = _newton(target, state, work, last)
             log_ratio -= line_weight(work, last, work.here.theta[last], newton)

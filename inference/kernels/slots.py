@@ -10,17 +10,33 @@ correct the last option: exact over rough likelihood, new over old.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesieve.inference.kernels.compile import hot
-from bayesieve.inference.kernels.linalg import dot, shift_to_end
+from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_end
 from bayesieve.inference.kernels.scores import score, tilt
 from bayesieve.inference.kernels.types import NONE, Prior, Proposal
 from bayesieve.models.checks import Floats, Ints
 
 _UNSCREENED = 0.1
 """The share of moves that skip the surrogate, and so get through where it misleads."""
+
+_STRONG = 5.0
+"""The rough evidence above which an error in a column's typical curvature would matter."""
+
+
+class Surrogate(NamedTuple):
+    """What the rough likelihood reads."""
+
+    table: Floats  # X̃
+    rough: Floats  # X̃ in single precision
+    residual: Floats  # (n,): a column's product with it is the slope in its coefficient
+    curvature: Floats  # (p,): typical, in its coefficient
+    cost: float  # of one more coefficient, in log evidence
+    gram: Floats  # the factor of the base's Gram matrix
+    scratch: Floats
 
 
 @hot
@@ -39,10 +55,48 @@ def open_slot(rng: np.random.Generator, prior: Prior, proposal: Proposal, subset
 
 
 @hot
-def rough_evidence(column: Floats, residual: Floats, curvature: float) -> float:
-    """Half the squared z-score, flattened where errors in `curvature` would dominate."""
-    half_square = 0.5 * dot(column, residual) ** 2 / curvature
-    return min(half_square, 9.0 + 0.25 * half_square)
+def rough_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int) -> float:
+    """Half the squared z-score of column j, less the cost.
+
+    A column's curvature halves when its near-twin is in the base, so a strong column's is
+    worked out for this base. Very strong evidence is flattened, as its errors grow with it.
+    """
+    half_square = 0.5 * dot(surrogate.rough[j], surrogate.residual) ** 2 / surrogate.curvature[j]
+    if half_square > _STRONG:
+        overlap = surrogate.scratch[: len(base)]
+        cross(surrogate.table, base, surrogate.table[j], overlap)
+        half_square *= proposal.leftover[j] / max(complement(surrogate.gram, overlap, 1.0), 1e-4)
+    return min(half_square, 10.0 + 0.5 * half_square) - surrogate.cost
+
+
+@hot
+def _empty_option(prior: Prior, proposal: Proposal, size: int, tries: int) -> tuple[float, float]:
+    """The chance of proposing to leave the slot empty, and that option's log weight."""
+    if size < prior.smallest:
+        return 0.0, -math.inf
+    chance, empty = min(0.5, 2 / tries), vacancies(prior, proposal, size)
+    openings = (size + 1 + vacancies(prior, proposal, size + 1)) * empty / (size + empty)
+    odds = openings * (1 - chance) / chance
+    return chance, prior.by_size[size] - prior.by_size[size + 1] + math.log(odds)
+
+
+@hot
+def _draw_option(rng: np.random.Generator, proposal: Proposal, to_empty: float) -> int:
+    ticket = (rng.random() - to_empty) / (1 - to_empty) * len(proposal.urn)
+    return NONE if ticket < 0 else int(proposal.urn[min(int(ticket), len(proposal.urn) - 1)])
+
+
+@hot
+def propose(
+    rng: np.random.Generator, prior: Prior, proposal: Proposal, base: Ints, current: int
+) -> tuple[int, float]:
+    """An option straight from the urn, and its Metropolis-Hastings log ratio but for evidence."""
+    to_empty, empty_weight = _empty_option(prior, proposal, len(base), 1)
+    option = _draw_option(rng, proposal, to_empty)
+    if contains(base, option):
+        return current, 0.0
+    new = empty_weight if option == NONE else proposal.bias[option]
+    return option, new - (empty_weight if current == NONE else proposal.bias[current])
 
 
 @hot
@@ -53,41 +107,26 @@ def screen(
     base: Ints,
     current: int,
     tries: int,
-    rough: Floats,
-    residual: Floats,
-    curvature: Floats,
-    cost: float,
+    surrogate: Surrogate,
 ) -> tuple[int, float]:
-    """The option to put forward, and its rough log evidence less that of `current`.
-
-    A column's rough log evidence is `rough_evidence` less `cost`. With one try it is zero.
-    """
-    size = len(base)
-    empty = vacancies(prior, proposal, size)
-    if tries > 1 and rng.random() < _UNSCREENED:
-        tries = 1
-    to_empty = min(0.5, 2 / tries) if size >= prior.smallest else 0.0
-    empty_weight = -math.inf
-    if to_empty:
-        openings = (size + 1 + vacancies(prior, proposal, size + 1)) * empty / (size + empty)
-        odds = openings * (1 - to_empty) / to_empty
-        empty_weight = prior.by_size[size] - prior.by_size[size + 1] + math.log(odds)
-
+    """The option to put forward, and its log acceptance ratio but for the exact evidence."""
+    if tries == 1 or rng.random() < _UNSCREENED:
+        return propose(rng, prior, proposal, base, current)
+    to_empty, empty_weight = _empty_option(prior, proposal, len(base), tries)
     chosen, option = current, current
     first = evidence = weight = 0.0
     for step in range(tries + 1):  # step 0 weighs the current option
-        new_evidence, new_weight = 0.0, empty_weight
-        if option != NONE:
-            if tries > 1:
-                new_evidence = rough_evidence(rough[option], residual, curvature[option]) - cost
-            new_weight = new_evidence + proposal.bias[option]
-        if step == 0:
-            first, evidence, weight = new_evidence, new_evidence, new_weight
-        elif weight - new_weight < rng.standard_exponential() and not contains(base, option):
-            chosen, evidence, weight = option, new_evidence, new_weight
-        ticket = (rng.random() - to_empty) / (1 - to_empty) * len(proposal.urn)
-        option = NONE if ticket < 0 else proposal.urn[min(int(ticket), len(proposal.urn) - 1)]
-    return chosen, evidence - first
+        if step == 0 or (option != chosen and not contains(base, option)):
+            new_evidence, new_weight = 0.0, empty_weight
+            if option != NONE:
+                new_evidence = rough_evidence(surrogate, proposal, base, option)
+                new_weight = new_evidence + proposal.bias[option]
+            if step == 0:
+                first = new_evidence
+            if step == 0 or weight - new_weight < rng.standard_exponential():
+                chosen, evidence, weight = option, new_evidence, new_weight
+        option = _draw_option(rng, proposal, to_empty)
+    return chosen, first - evidence
 
 
 @hot
@@ -109,7 +148,7 @@ def accepts(
     option: int,
     log_ratio: float,
 ) -> bool:
-    """The last stage: `log_ratio`, of exact over rough evidence, with the knowledge score."""
+    """The last stage: `log_ratio`, which holds the exact evidence, with the knowledge score."""
     log_ratio += tilt(prior, subset, base, option) - tilt(prior, subset, base, current)
     return bool(-log_ratio < rng.standard_exponential())
 
@@ -123,7 +162,6 @@ def sample_prior(
     size: int,
     moves: int,
     scores: Floats,
-    unused: Floats,
 ) -> int:
     """Fill `scores` with f(γ) under the prior alone, `moves` moves apart.
 
@@ -138,10 +176,8 @@ def sample_prior(
             if place < size:
                 shift_to_end(subset[:size], place)
                 base, current = size - 1, subset[size - 1]
-            option, _ = screen(
-                rng, prior, proposal, subset[:base], current, 1, unused, unused[0], proposal.bias, 0
-            )
-            if option != current and accepts(rng, prior, subset, base, current, option, 0.0):
+            option, log_ratio = propose(rng, prior, proposal, subset[:base], current)
+            if option != current and accepts(rng, prior, subset, base, current, option, log_ratio):
                 subset[base], size = option, base + (option != NONE)
                 if size == len(subset):
                     return size

@@ -69,7 +69,7 @@ class Chain:
             length = blocks(count, len(self.state.subset))[0].stop
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
-            plan = schedule(moves, target, self.proposal.size)
+            plan = schedule(moves, target, self.proposal.size, learning)
             trace = self._advance(target, plan._replace(sweeps=plan.sweeps * thin), length)
             parts.append(_sorted(trace))
             count -= length

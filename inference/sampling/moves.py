@@ -39,14 +39,14 @@ class PublishedMoves:
 type Moves = Literal["default", "published"] | PublishedMoves | Schedule
 
 
-def schedule(moves: Moves, target: Target, loose: float) -> Schedule:
+def schedule(moves: Moves, target: Target, loose: float, tuning: bool = False) -> Schedule:
     """The sweep for a posterior in which about `loose` slots are worth refilling."""
     if isinstance(moves, Schedule):
         return moves
     if not isinstance(moves, PublishedMoves):
         one_of("moves", moves, ("default", "published"))
     if moves == "default":
-        return _default(target, loose)
+        return _default(target, loose, tuning)
     published = moves if isinstance(moves, PublishedMoves) else PublishedMoves()
     size, p = target.prior.largest, len(target.rough)
     if target.prior.smallest != size:
@@ -58,16 +58,18 @@ def schedule(moves: Moves, target: Target, loose: float) -> Schedule:
     return Schedule(published=published.repeats, swap=swap)
 
 
-def _default(target: Target, loose: float) -> Schedule:
+def _default(target: Target, loose: float, tuning: bool) -> Schedule:
     (p, n), moves = target.rough.shape, int(8 + 2 * loose)
     jump = min(1.0, max(0.005, 2e5 / (n**3 + 100 * p))) if target.saturates else 0.0  # by its cost
     if len(target.standardised):  # main effects say too little of products to screen by
         return Schedule(2, collapsed=2 * moves, jump=jump)
-    tries = min(32, max(2, p // 4))
-    # Among many columns a rival explanation takes long to turn up, so a draw gets more work.
-    sweeps = max(2, min(p // 200, 128 // moves))
+    tries = min(32, 2 + p // 16)
+    # Among many columns a rival explanation takes long to turn up, so a draw gets more work,
+    # and most of all while tuning.
+    search = max(2, min(p // 200, 128 // moves))
+    sweeps = search if tuning else max(1, search // 3)
     if target.probit:
         return Schedule(sweeps, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
     # A column may stand in for a group's effect, which only the joint moves can trade for it.
-    joint = moves // 2 if target.factors.companion.any() else 0
+    joint = moves // 4 if target.factors.companion.any() else 0
     return Schedule(sweeps, collapsed=moves, joint=joint, jump=jump, tries=tries)

@@ -20,7 +20,7 @@ from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
 
 _FEWEST_DRAWS = 20
-_FIRST_CHECK = 1000
+_FIRST_CHECK = 2000
 _THIN_FROM = 4000
 _MOST_KEPT = 128_000
 _SEGMENT_SECONDS = 1.0
@@ -177,7 +177,7 @@ def _stages(
 
 
 def _next_check(kept: int) -> int:
-    """The first of 1000, 1250, 1500, 1750, 2000, 2500, ... that is above `kept`."""
+    """The first of 2000, 2500, 3000, 3500, 4000, 5000, ... that is above `kept`."""
     step = _FIRST_CHECK // 4 * 2 ** (max(1, kept // _FIRST_CHECK).bit_length() - 1)
     return max(_FIRST_CHECK, (kept // step + 1) * step)
 

@@ -151,12 +151,12 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
     )
     first = base.draw(rng, room - 1)
     subset, size = np.resize(np.append(first, 0), room), len(first)
-    moves, unused = 10 if score.kind == "cover" else 40, np.zeros((1, 1), np.float32)
+    moves = 10 if score.kind == "cover" else 40
     rungs: Rungs = []
     for strength in _ladder(min(end, tipping)):
         prior = tilted(target, score, strength).prior._replace(largest=base.sizes[-1])
         values = np.empty(_PRIOR_DRAWS * 11 // 10)
-        size = sample_prior(rng, prior, proposal, subset, size, moves, values, unused)
+        size = sample_prior(rng, prior, proposal, subset, size, moves, values)
         if size == room:
             break
         rungs.append((strength, values[-_PRIOR_DRAWS:]))

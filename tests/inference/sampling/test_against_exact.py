@@ -207,3 +207,17 @@ def test_results_of_different_models_are_not_compared():
     X, y, _ = problem()
     with pytest.raises(bs.InputError, match="differ in their response"):
         bs.compare(bs.sample(bs.Linear(X, y), 50), bs.exact(bs.ProbitMixed(X, y > 0)))
+
+
+@pytest.mark.parametrize(("binary", "data"), [(False, 0), (True, 3)])
+def test_a_strong_column_and_its_twins_trade_places_freely(binary, data):
+    """Beside the strong column only half of a twin is left, but in its place all of it is."""
+    rng = np.random.default_rng(data)
+    X = np.sqrt(0.3) * rng.standard_normal((500, 1000))
+    shared = np.sqrt(0.7) * rng.standard_normal((500, 1))
+    X[:, :20] += shared
+    y = 0.3 * shared[:, 0] + 0.25 * X[:, 0] + rng.standard_normal(500)
+    model = bs.ProbitMixed(X, y > 0) if binary else bs.Linear(X, y)
+    leader = bs.sample(model, 2000, random_seed=0).summary().iloc[0]
+    assert 0.8 < leader.pip < 0.99
+    assert leader.ess > 1500
