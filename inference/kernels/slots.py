@@ -66,7 +66,7 @@ def rough_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int)
         overlap = surrogate.scratch[: len(base)]
         cross(surrogate.table, base, surrogate.table[j], overlap)
         half_square *= proposal.leftover[j] / max(complement(surrogate.gram, overlap, 1.0), 1e-4)
-    return min(half_square, 10.0 + 0.5 * half_square) - surrogate.cost
+    return float(min(half_square, 10.0 + 0.5 * half_square) - surrogate.cost)
 
 
 @hot

@@ -5,6 +5,7 @@ import numpy as np
 from bayesieve.inference.posterior import LEADING
 from bayesieve.models.base import Candidates
 from bayesieve.models.checks import Array, Floats, Ints, listing
+from bayesieve.models.design import blocks
 
 R_HAT = 1.01
 """The largest R-hat that counts as converged."""
@@ -54,14 +55,15 @@ def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
     mcse = np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1))
     ess, r_hat = np.full((2, p), np.nan)
     columns = columns[moved[columns]]
-    if len(columns):
-        held = np.moveaxis(indicators(subsets, columns, p), -1, 0).astype(float, order="C")
+    every = np.moveaxis(indicators(subsets, columns, p), -1, 0)
+    for block in blocks(len(columns), chains * draws):
+        some, held = columns[block], every[block].astype(float, order="C")
         halves = held if chains > 1 else held[..., : draws // 2 * 2].reshape(len(held), 2, -1)
         with np.errstate(divide="ignore", invalid="ignore"):  # chains that are each constant
-            ess[columns] = array_stats.ess(held, method="mean")
+            ess[some] = array_stats.ess(held, method="mean")
             # Ranks change nothing for 0/1 draws, so the split R-hat is the rank-normalised one.
-            r_hat[columns] = array_stats.rhat(halves, method="split")
-        mcse[columns] = held.std(axis=(1, 2), ddof=1) / np.sqrt(ess[columns])
+            r_hat[some] = array_stats.rhat(halves, method="split")
+        mcse[some] = held.std(axis=(1, 2), ddof=1) / np.sqrt(ess[some])
     typical = np.median(ess[columns]) if len(columns) else chains * draws
     return {"mcse": np.where(moved, mcse, 1 / typical), "ess": ess, "r_hat": r_hat, "moved": moved}
 
