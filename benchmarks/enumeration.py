@@ -1,14 +1,10 @@
 """The speed of `bs.exact`, beside R's enumerators, a NumPy loop and Hill et al.'s Table 3.
 
-    python benchmarks/enumeration.py            about a minute, on one core
-    python benchmarks/enumeration.py --huge     all 2^35 subsets, on two cores
-
 Each function returns rows with the keys task, rival, ours, theirs, unit, ratio and target.
 `ratio` is theirs over ours, and `target` the ratio to reach; a row without a rival has a budget
 in `theirs`. Times are wall-clock, through `bs.exact`, with the model already built.
 """
 
-import argparse
 import resource
 import shutil
 import subprocess
@@ -245,11 +241,5 @@ def huge(p=35):
     return [row(task, "budget", ours, 600, 1), row(task, "budget", megabytes, 500, 1, "MB")]
 
 
-DEFAULT = against_r, against_loop, table_3, probit, after_the_fit, new_process
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--huge", action="store_true", help="run only the 2^35 enumeration")
-    chosen = (huge,) if parser.parse_args().huge else DEFAULT
-    table = pd.DataFrame([found for benchmark in chosen for found in benchmark()])
-    print(table.to_string(index=False, float_format="{:.4g}".format))
+# `huge` comes first, as it reads the peak memory of the whole process.
+DEFAULT = huge, against_r, against_loop, table_3, probit, after_the_fit, new_process

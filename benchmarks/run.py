@@ -15,7 +15,7 @@ import scale
 import bayesieve as bs
 
 if __name__ == "__main__":
-    every = (*enumeration.DEFAULT, enumeration.huge, *sampling.DEFAULT, *scale.DEFAULT)
+    every = (*enumeration.DEFAULT, *sampling.DEFAULT, *scale.DEFAULT)
     by_name = {benchmark.__name__: benchmark for benchmark in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
