@@ -72,9 +72,15 @@ def fit(name, model, **options):
         return bs.sample(model, cores=1, progressbar=False, **options)
 
 
-def quantities(draws, eta):
-    found = {"size": (draws.subset >= 0).sum(axis=1), "predictor": eta[:, 0], "g": draws.g}
-    found |= {"intercept": draws.fixed[:, 0], "sigma": draws.sigma}
+def quantities(model, draws, eta):
+    """What is ranked: each kind of quantity that the model leaves unknown."""
+    found = {"predictor": eta[:, 0], "intercept": draws.fixed[:, 0]}
+    if len(model.sizes) > 1:
+        found["size"] = (draws.subset >= 0).sum(axis=1)
+    if isinstance(model, bs.Linear):
+        found["sigma"] = draws.sigma
+    if isinstance(model.g, str):
+        found["g"] = draws.g
     if draws.covariance.size:
         found |= {"effect": draws.effects[:, 0], "variance": draws.covariance[:, 0]}
     return found
@@ -92,13 +98,12 @@ def calibrate(name, seed, repeats):
             continue  # leaving data sets out by y alone keeps the ranks uniform
         post = fit(name, model.replace(y=y), draws=500, tune=100, chains=1, random_seed=rng)
         kept = post.draws.take(slice(4, None, 5))
-        drawn = quantities(kept, linear_predictor(post.model, kept, model.training)[0])
+        drawn = quantities(model, kept, linear_predictor(post.model, kept, model.training)[0])
         ranks.append(
             {
                 key: (np.sum(drawn[key] < true) + rng.random() * (1 + np.sum(drawn[key] == true)))
                 / 101
-                for key, true in quantities(truth, eta[None]).items()
-                if np.ptp(drawn[key])
+                for key, true in quantities(model, truth, eta[None]).items()
             }
         )
         pips.append(post.pip.to_numpy())
@@ -140,10 +145,7 @@ def check(name, seed, repeats):
 
 
 def plot_ranks(name, ranks, folder):
-    values = {
-        key: (("chain", "draw"), column.dropna().to_numpy()[None])
-        for key, column in ranks.dropna(axis=1).items()
-    }
+    values = {key: (("chain", "draw"), column.to_numpy()[None]) for key, column in ranks.items()}
     tree = xr.DataTree.from_dict({"prior_sbc": xr.Dataset(values)})
     plot = az.plot_ecdf_pit(tree, backend="matplotlib", figure_kwargs={"layout": "constrained"})
     plot.add_title(name)
@@ -163,10 +165,7 @@ def main():
     rows, curves = {}, {}
     for name, (ranks, pips, truths, covered, z) in zip(FAMILIES, Parallel(-1)(tasks), strict=True):
         curves[name] = shares(pips, truths)
-        uniform = min(
-            stats.kstest(c.dropna(), "uniform").pvalue for _, c in ranks.dropna(axis=1).items()
-        )
-        uniform = min(1, uniform * ranks.dropna(axis=1).shape[1])
+        uniform = min(1, stats.kstest(ranks, "uniform").pvalue.min() * ranks.shape[1])
         worst = curves[name]["z"].abs().max()
         passed = uniform > ALPHA and worst < stats.norm.isf(ALPHA / 10)
         passed = passed and not abs(z) > stats.norm.isf(ALPHA / 2)

@@ -273,3 +273,12 @@ bs.exact(bs.Linear([[1.0], [2.0], [4.0], [3.0]], [1.0, 2.0, 3.0, 5.0])).summary(
 print([name for name in ("pymc", "numba", "matplotlib") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_the_error_covers_a_column_that_is_seldom_out():
+    X, y, _ = problem(n=52)
+    model = bs.ProbitMixed(X, y > 0, g=30, intercept_sd=1.0, knowledge=bs.MRF(GRAPH, strength=0.4))
+    exact = bs.exact(model).pip["a"]
+    posts = [bs.sample(model, 2000, tune=100, random_seed=seed) for seed in range(20)]
+    assert 0.995 < exact < 0.999
+    assert np.mean([abs(post.pip["a"] - exact) < 1.96 * post.mcse["a"] for post in posts]) > 0.85
