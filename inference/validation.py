@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference import engines
-from bayesieve.inference.workers import core_count, progress, workers
+from bayesieve.inference.progress import progress
+from bayesieve.inference.workers import core_count, workers
 from bayesieve.models import data
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import (

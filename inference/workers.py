@@ -1,4 +1,4 @@
-"""One way to spread tasks, over local cores or a Dask cluster, and to show their progress."""
+"""One way to spread tasks, over local cores or a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -61,20 +61,3 @@ def workers[Shared](
         pool = Parallel(cores, backend="threading" if threads else "loky", return_as="generator")
         with _libraries().limit(limits=1, user_api="blas"), pool:
             yield lambda function, tasks: pool(delayed(function)(shared, task) for task in tasks)
-
-
-@contextmanager
-def progress(show: bool) -> Iterator[Callable[[str, float], None]]:
-    """A function that shows a description and the share of the work that is done."""
-    if not show:
-        yield lambda description, share: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    console = Console(stderr=True)
-    unseen = not (console.is_terminal or console.is_jupyter)
-    with Progress(*columns, console=console, transient=True, disable=unseen) as bar:
-        task = bar.add_task("", total=1.0)
-        yield lambda description, share: bar.update(task, description=description, completed=share)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayesieve.inference.checkpoint import Checkpoint
-from bayesieve.inference.workers import progress, workers
+from bayesieve.inference.progress import progress
+from bayesieve.inference.workers import workers
 from bayesieve.models.checks import Array
 
 SAVE_EVERY, SHOW_AFTER = 10.0, 0.5

@@ -41,8 +41,8 @@ def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
     """mcse, ess, r_hat and moved for every column, from (chains, draws, slots) subsets.
 
     ArviZ diagnoses `columns`. The rest get a batch-means error, and no ESS or R-hat. A column
-    that never changed has neither. No error is below two over the typical ESS, as in Wilson's
-    interval for a count of zero: a column that seldom changes shows too little of its spread.
+    that never changed has neither. No error is below three over the typical ESS (the rule of
+    three for a count of zero): a column that seldom changes shows too little of its spread.
     """
     from arviz_stats.base import array_stats
 
@@ -66,7 +66,7 @@ def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
             r_hat[some] = array_stats.rhat(halves, method="split")
         mcse[some] = held.std(axis=(1, 2), ddof=1) / np.sqrt(ess[some])
     typical = np.median(ess[columns]) if len(columns) else chains * draws
-    return {"mcse": np.maximum(mcse, 2 / typical), "ess": ess, "r_hat": r_hat, "moved": moved}
+    return {"mcse": np.maximum(mcse, 3 / typical), "ess": ess, "r_hat": r_hat, "moved": moved}
 
 
 def worst(found: dict[str, Array], columns: Ints) -> tuple[float, float]:

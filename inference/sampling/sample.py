@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from bayesieve.inference.checkpoint import Checkpoint, PathLike
+from bayesieve.inference.progress import progress
 from bayesieve.inference.sampling import diagnostics, strength
 from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.inference.sampling.run import Job, Run, Strand
 from bayesieve.inference.sampling.target import to_target
-from bayesieve.inference.workers import Map, core_count, progress, workers
+from bayesieve.inference.workers import Map, core_count, workers
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
 

@@ -98,7 +98,7 @@ def update(
         row_weights = 0.95 * row_weights + 0.05 * max(row_weights.mean(), 0.01)
         learned |= {"leftover": means[0], "curvature": means[1], "weights": row_weights}
     attempt = np.clip((1 - pip) / np.maximum(pip, 1e-9), 0.1, 1.0)
-    wanted = np.minimum(pip, 1.05 - pip)
+    wanted = np.minimum(pip, 1.25 - pip)
     share = 2 * _shares(wanted) + _shares(np.minimum(promise, 0.5))
     acceptance = counts[3] / counts[2]
     step_size = float(np.clip(old.step_size * np.exp(acceptance - 0.75), 0.01, 1.2))
