@@ -72,7 +72,10 @@ def synthetic(p, binary):
 
 
 def millipede():
-    """At its best of four subset sizes. MILLIPEDE_PYTHON names an interpreter that has it."""
+    """At its best of four subset sizes, where 0 is all columns.
+
+    MILLIPEDE_PYTHON names an interpreter that has it.
+    """
     python = os.environ.get("MILLIPEDE_PYTHON", sys.executable)
     if subprocess.run([python, "-c", "import millipede"], capture_output=True).returncode:
         print("millipede is not installed, so it is left out.", file=sys.stderr)
@@ -90,7 +93,7 @@ def millipede():
                 subprocess.run([python, script, *map(str, arguments)], check=True)
                 return efficiency(**np.load(out)), size
 
-            best, size = min(pool.map(theirs, (128, 512, 2048, 8192)))
+            best, size = min(pool.map(theirs, (32, 64, 128, 512) if binary else (2048, 8192, 16384, 0)))
         rows += [row(task, f"millipede, subset_size {size}", E, best, 100, "E"), check]
     return rows
 

@@ -76,7 +76,8 @@ def advance(
         accepted, acceptance = 0, 0.0
         for _ in range(schedule.sweeps):
             accepted += _gibbs(rng, target, proposal, schedule, state, gram, saved[0])
-            if schedule.joint or schedule.hamiltonian:
+            due = schedule.joint_chance == 1 or rng.random() < schedule.joint_chance
+            if due and (schedule.joint or schedule.hamiltonian):
                 work, rounds = (
                     joint.enter(target, proposal, state, gram, metric),
                     schedule.hamiltonian,

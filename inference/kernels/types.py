@@ -97,6 +97,7 @@ class Schedule(NamedTuple):
     swap: int = 0  # r/2
     collapsed: int = 0
     joint: int = 0
+    joint_chance: float = 1.0  # that a sweep has its joint and Hamiltonian moves
     hamiltonian: int = 0
     jump: float = 0.0  # the chance of one
     tries: int = 1  # candidates screened per move

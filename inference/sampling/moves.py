@@ -71,5 +71,6 @@ def _default(target: Target, loose: float, tuning: bool) -> Schedule:
     if target.probit:
         return Schedule(sweeps, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
     # A column may stand in for a group's effect, which only the joint moves can trade for it.
-    joint = moves // 4 if target.factors.companion.any() else 0
-    return Schedule(sweeps, collapsed=moves, joint=joint, jump=jump, tries=tries)
+    # They are costly to set up, so they come seldom and many at a time.
+    joint = moves if target.factors.companion.any() else 0
+    return Schedule(sweeps, collapsed=moves, joint=joint, joint_chance=0.1, jump=jump, tries=tries)

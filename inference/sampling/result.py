@@ -20,8 +20,8 @@ from bayesieve.models.linear import Linear
 if TYPE_CHECKING:
     import xarray as xr
 
-_DIAGNOSED = 100
-"""How many of the leading columns ArviZ diagnoses, beside the watched ones."""
+_DIAGNOSED, _DIAGNOSED_DRAWS = 100, 10**7
+"""Beside the watched columns, ArviZ diagnoses the leading ones: this many, or this many draws."""
 
 _ERRORS = ("mcse", "ess", "r_hat", "moved")
 
@@ -42,7 +42,8 @@ class SampledPosterior(Posterior):
         """Diagnose `info["chains"]` chains that lie end to end, and warn of what is wrong."""
         p, subsets = len(model.columns), draws.subset.reshape(info["chains"], info["draws"], -1)
         watched = diagnostics.watched(subsets, p)
-        leading = np.argsort(-diagnostics.frequencies(subsets, p), kind="stable")[:_DIAGNOSED]
+        count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
+        leading = np.argsort(-diagnostics.frequencies(subsets, p), kind="stable")[:count]
         found = diagnostics.errors(subsets, p, np.union1d(watched, leading))
         mcse, r_hat = diagnostics.worst(found, watched)
         notes = notes + _cut_short(info, mcse) + diagnostics.mixing_warnings(model, found, watched)
