@@ -6,6 +6,7 @@ the stated Monte Carlo error covers the exact value as often as it should. A pla
 """
 
 import argparse
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -149,9 +150,7 @@ def plot_ranks(name, ranks, folder):
     tree = xr.DataTree.from_dict({"prior_sbc": xr.Dataset(values)})
     plot = az.plot_ecdf_pit(tree, backend="matplotlib", figure_kwargs={"layout": "constrained"})
     plot.add_title(name)
-    plot.savefig(
-        folder / f"ranks-{'-'.join(filter(str.isalpha, name.replace(',', '').split()))}.png"
-    )
+    plot.savefig(folder / f"ranks-{re.sub('[^a-z]+', '-', name.lower()).strip('-')}.png")
     plt.close("all")
 
 
