@@ -93,7 +93,8 @@ def millipede():
                 subprocess.run([python, script, *map(str, arguments)], check=True)
                 return efficiency(**np.load(out)), size
 
-            best, size = min(pool.map(theirs, (32, 64, 128, 512) if binary else (2048, 8192, 16384, 0)))
+            sizes = (32, 64, 128, 512) if binary else (2048, 8192, 16384, 0)
+            best, size = min(pool.map(theirs, sizes))
         rows += [row(task, f"millipede, subset_size {size}", E, best, 100, "E"), check]
     return rows
 
