@@ -9,7 +9,9 @@ import numba
 
 # Sums may be reordered, so that they vectorise, but infinities keep their meaning.
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_FOLDER = Path(__file__).parent
+# Not the families, which the kernels call by address.
+_SOURCES = sorted([*_FOLDER.glob("*.py"), *_FOLDER.glob("moves/*.py")])
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
@@ -29,3 +31,9 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def hot[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, and so needs no reference counting."""
     return _compiled(function, _nrt=False)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a family's function now, to be called by address. It may not allocate."""
+    options = {"cache": True, "fastmath": _FAST, "error_model": "numpy", "_nrt": False}
+    return numba.cfunc(signature, **options)(function)

@@ -5,7 +5,9 @@ A factor is an upper triangle R with R'R = A, held in the leading `size` rows an
 
 import math
 
-from bayesieve.inference.kernels.compile import hot
+import numpy as np
+
+from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.models.checks import Array, Floats, Ints
 
 
@@ -140,3 +142,24 @@ def gram(table: Floats, rows: Ints, out: Floats) -> None:
     """The upper triangle of table[rows] @ table[rows].T."""
     for t in range(len(rows)):
         cross(table, rows[t:], table[rows[t]], out[t, t:])
+
+
+@kernel
+def inverse(matrix: Floats) -> Floats:
+    """Of a positive definite matrix."""
+    factor, result = matrix.copy(), np.zeros(matrix.shape)
+    cholesky(factor, len(factor))
+    for t in range(len(factor)):
+        result[t, t] = 1.0
+        solve_transposed(factor, result[t])
+        solve(factor, result[t])
+    return result
+
+
+@hot
+def log_root_determinant(factor: Floats, size: int) -> float:
+    """log |A| / 2."""
+    total = 0.0
+    for t in range(size):
+        total += math.log(factor[t, t])
+    return total

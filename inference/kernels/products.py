@@ -37,7 +37,7 @@ def product_basis(target: Target, subset: Ints) -> Floats:
     The span S of the products and the constant grows by S + x·S with each column x. So the work
     stays below n vectors a column, however many products there are.
     """
-    n, covariates = len(target.response), len(target.covariate_basis)
+    n, covariates = len(target.offset), len(target.covariate_basis)
     span = np.full((min(n, 1 << min(len(subset), 30)) + 1, n), 1 / math.sqrt(n))
     count = 1
     for column in subset:

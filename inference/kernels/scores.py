@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesieve.inference.kernels.compile import hot, kernel
-from bayesieve.inference.kernels.types import COVER, EDGES, NO_SCORE, NONE, Prior
+from bayesieve.inference.kernels.types import COVER, EDGES, NO_SCORE, NONE, PriorTables
 from bayesieve.models.checks import Array, Ints
 
 _MOST_BRANCHES = 20_000_000
@@ -72,7 +72,7 @@ def smallest_cover(table: Array, index: Ints, subset: Ints) -> int:
 
 
 @hot
-def score(prior: Prior, subset: Ints) -> float:
+def score(prior: PriorTables, subset: Ints) -> float:
     """f(γ)."""
     if prior.kind == NO_SCORE:
         return 0.0
@@ -91,7 +91,7 @@ def score(prior: Prior, subset: Ints) -> float:
 
 
 @hot
-def tilt(prior: Prior, subset: Ints, base: int, option: int) -> float:
+def tilt(prior: PriorTables, subset: Ints, base: int, option: int) -> float:
     """λ f of the first `base` columns of `subset`, with `option` added."""
     if option == NONE:
         return prior.strength * score(prior, subset[:base])

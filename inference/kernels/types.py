@@ -6,16 +6,16 @@ columns and the small random-effect factors, whose coefficients move together wi
 
 from typing import NamedTuple
 
+from bayesieve.inference.kernels.likelihood import FamilyKernel
 from bayesieve.models.checks import Array, Floats, Ints
 
 NONE = -1
 """In place of a column: the slot is empty."""
 
 NO_SCORE, COVER, DISTANCE, EDGES = range(4)
-FIXED_G, HYPER_G, ZELLNER_SIOW = range(3)
 
 
-class Prior(NamedTuple):
+class PriorTables(NamedTuple):
     """log P(γ) = by_size[|γ|] + Σ by_column + strength · f(γ), with f as in `ScoreTable`."""
 
     by_size: Floats
@@ -26,6 +26,14 @@ class Prior(NamedTuple):
     row: Ints  # its `index`
     table: Array
     strength: float
+
+
+class SlabTable(NamedTuple):
+    """The log density of log g, at even steps from `start`. It is empty if g is fixed."""
+
+    log_density: Floats
+    start: float
+    step: float
 
 
 class Factors(NamedTuple):
@@ -44,17 +52,18 @@ class Factors(NamedTuple):
 class Target(NamedTuple):
     """The posterior to sample. Chains share it and never write to it."""
 
+    columns: int  # p
     table: Floats  # (p + k, n): X̃, then the companions
-    rough: Floats  # (p, n): X̃ in single precision, for proposals only
+    single: Floats  # (p, n): X̃ in single precision, for proposals only
     companions: Ints  # (k,): their places in `State.nuisance`
-    response: Floats  # (n,): y, or ±1 in the probit model
-    offset: Floats  # (n,): the rest of the mean, in a user's own model
-    probit: bool
+    family: FamilyKernel
+    offset: Floats  # (n,): the part of η that is not sampled here
     learns_noise: bool
+    noise_varies: bool  # whether σ² is learned here, or by another step of a PyMC model
     saturates: bool  # whether the prior reaches subsets with about as many terms as rows
-    g_prior: int
+    slab: SlabTable
     fixed_precision: float
-    prior: Prior
+    prior: PriorTables
     factors: Factors
     standardised: Floats  # (p, n) with interactions, else empty
     covariate_basis: Floats  # (covariates, n), orthonormal and centred
@@ -68,43 +77,66 @@ class State(NamedTuple):
     beta: Floats  # (K,)
     nuisance: Floats  # α, δ, then every U
     covariance: Floats
-    noise: Floats  # (1,): σ²
+    noise: Floats  # (1,): φ, which is σ² or 1
     g: Floats  # (1,)
-    latent: Floats  # (n,): L
+    parameters: Floats  # the family's own, all positive
+    latent: Floats  # (n,): L, or y where that is Gaussian
 
 
 class Proposal(NamedTuple):
     """What a chain learns while tuning. Any values leave the posterior as it is."""
 
-    urn: Ints  # columns are proposed by drawing from it
-    bias: Floats  # (p,): by_column + log attempt - log(the column's share of the urn)
-    attempt: Floats  # (p,): the chance of trying to replace a selected column
+    lookup: Ints  # a column is proposed by drawing an entry, so its chance is its share of them
+    bias: Floats  # (p,): by_column + log refill_chance - log(the column's share of `lookup`)
+    refill_chance: Floats  # (p,): of trying to replace a selected column
     leftover: Floats  # (p,): a column's typical sum of squares beyond the selected ones
-    curvature: Floats  # (p,): the same in the metric of the joint moves, times σ²
-    weights: Floats  # (n,): each row's typical curvature of the log-likelihood, times σ²
+    curvature: Floats  # (p,): the same in the metric of the joint moves, times φ
+    weights: Floats  # (n,): each row's typical curvature of the log-likelihood, times φ
     size: float  # the typical size
     vacancies: float  # how many empty slots compete with the filled ones at that size
     step_size: float
-    jump_odds: Floats  # (mixture components, p): log odds with which a jump takes each column
-    jump_empty: Floats  # (mixture components,): the log probability that it takes none
+    redraw_odds: Floats  # (mixture components, p): log odds with which a redraw takes each column
+    redraw_empty: Floats  # (mixture components,): the log probability that it takes none
+
+
+class Explanations(NamedTuple):
+    """m subsets that no change of one column improves. Any values leave the posterior as it is.
+
+    Each of an explanation's S slots has up to C options: its own column, then stand-ins.
+    """
+
+    options: Ints  # (m, S, C): columns, padded with NONE
+    chances: Floats  # (m, S, C): what a slot's chances leave of 1 is that of staying empty
+    log_density: Floats  # (m,): the approximate log posterior of holding its own columns
+    log_mass: Floats  # (m,): ... or stand-ins for them
+    log_g: Floats  # (m,): the typical log g
+
+    def subsets(self) -> list[Ints]:
+        """Each one's own columns."""
+        return [slots[slots != NONE] for slots in self.options[:, :, 0]]
 
 
 class Schedule(NamedTuple):
     """How many of each move make a sweep, and how many sweeps make a draw."""
 
     sweeps: int = 1
+    gibbs: bool = True  # whether a sweep has the moves that need a Gaussian latent variable
     published: int = 0
     swap: int = 0  # r/2
     collapsed: int = 0
+    redraw: float = 0.0  # the chance of one
     joint: int = 0
-    joint_chance: float = 1.0  # that a sweep has its joint and Hamiltonian moves
+    joint_chance: float = 1.0  # that a sweep has its moves under the likelihood itself
     hamiltonian: int = 0
-    jump: float = 0.0  # the chance of one
+    rescale: int = 0
+    collapsed_jumps: int = 0  # between explanations
+    joint_jumps: int = 0
+    jump_every: int = 1  # sweeps
     tries: int = 1  # candidates screened per move
 
 
 class Trace(NamedTuple):
-    """Room for draws; the first seven fields are those of `Draws`."""
+    """Room for draws: the fields of `Draws`, and what tuning learns from."""
 
     subset: Ints
     beta: Floats
@@ -113,4 +145,5 @@ class Trace(NamedTuple):
     covariance: Floats
     sigma: Floats
     g: Floats
-    accepted: Floats  # (draws, 2): subset moves accepted; mean acceptance of Hamiltonian steps
+    parameters: Floats
+    acceptance: Floats  # the mean acceptance probability of a draw's Hamiltonian steps

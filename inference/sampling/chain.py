@@ -1,5 +1,6 @@
 """One Markov chain. `bs.sample` and the PyMC step method both run it."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,14 +9,30 @@ from typing import Any
 import numpy as np
 
 from bayesieve.inference.draws import Draws
-from bayesieve.inference.kernels import sweep
-from bayesieve.inference.kernels.types import Proposal, Schedule, State, Target, Trace
+from bayesieve.inference.kernels import laplace, sweep
+from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.sampling import tuning
-from bayesieve.inference.sampling.moves import Moves, schedule
-from bayesieve.inference.sampling.pairs import try_a_pair
+from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedule
+from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.inference.sampling.search.explanations import none_known, search
 from bayesieve.models.checks import Array, InputError, Ints
 from bayesieve.models.design import blocks, first_independent
 from bayesieve.models.priors import SubsetPrior
+
+_PILOT_DRAWS = 10
+"""Before the first search, to give it σ² and the random effects."""
+
+_REVIEW = tuning.UPDATES // 4
+"""After this update a chain searches from where it is. Its proposals have time to forget."""
+
+_FAR_BETTER = 5.0
+"""A chain moves to an explanation that beats its own by this much log density."""
+
+_LARGEST_START_WITH_PRODUCTS = 3
+"""Near a saturated fit the evidence is flat, and a chain would be slow to find its way down."""
+
+_ROWS_PER_STARTING_COLUMN = 4
+"""For the same reason, without products."""
 
 
 @dataclass
@@ -25,14 +42,26 @@ class Chain:
     rng: np.random.Generator
     state: State
     proposal: Proposal
+    explanations: Explanations
     tallies: tuning.Tallies
     tune: int
     tuned: int = 0
+    held_until: int = 0  # the subset stays put until then, while the rest catches up with it
 
     @classmethod
-    def start(cls, rng: np.random.Generator, target: Target, g: float | str, tune: int) -> "Chain":
-        """A chain at a subset of its own, drawn from the base prior."""
-        (p, n), factors = target.rough.shape, target.factors
+    def start(
+        cls,
+        rng: np.random.Generator,
+        target: Target,
+        g: float | str,
+        tune: int,
+        explanations: Explanations | None = None,
+    ) -> "Chain":
+        """A chain at a subset of its own, drawn from the base prior.
+
+        Without `explanations`, it scouts for them itself while it tunes.
+        """
+        (p, n), factors, response = target.single.shape, target.factors, target.family.data[0]
         subset, first = np.full(target.prior.largest + 1, -1), _dispersed(rng, target)
         subset[: len(first)] = first
         state = State(
@@ -41,12 +70,13 @@ class Chain:
             beta=np.zeros(len(subset)),
             nuisance=np.zeros(factors.effects[-1]),
             covariance=factors.scale / np.repeat(factors.freedom, np.diff(factors.entries)),
-            noise=np.array([target.response.var() if target.learns_noise else 1.0]),
+            noise=np.array([response.var() if target.learns_noise else 1.0]),
             g=np.array([float(n) if isinstance(g, str) else g]),
-            latent=target.response.copy(),
+            parameters=np.empty(0),
+            latent=response.copy(),
         )
-        tallies = tuning.Tallies.empty(p, n)
-        return cls(rng, state, tuning.untuned(target, len(first)), tallies, tune)
+        proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(p, n)
+        return cls(rng, state, proposal, explanations or none_known(), tallies, tune)
 
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
@@ -55,6 +85,11 @@ class Chain:
         state.nuisance[:] = np.append(draw.fixed, draw.effects)
         state.size[:], state.covariance[:] = size, draw.covariance[0]
         state.noise[:], state.g[:] = draw.sigma**2, draw.g
+
+    @property
+    def subset(self) -> Ints:
+        """The columns that it holds now."""
+        return self.state.subset[: self.state.size[0]].copy()
 
     def draw(self, target: Target, moves: Moves, count: int, thin: int = 1) -> Draws:
         """The next draws.
@@ -67,24 +102,34 @@ class Chain:
         while count:
             learning = self.tuned < self.tune
             length = blocks(count, len(self.state.subset))[0].stop
+            plan = schedule(moves, target, self.proposal.size, learning)
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
-            plan = schedule(moves, target, self.proposal.size, learning)
+            if learning and self.tuned < self.held_until:
+                plan = holding_the_subset(plan)
             trace = self._advance(target, plan._replace(sweeps=plan.sweeps * thin), length)
             parts.append(_sorted(trace))
             count -= length
+            if learning:
+                self.tuned += length
             if learning and not plan.published:
                 self._learn(target, trace, period)
-            self.tuned += length * learning
         return concatenate(parts)
 
     def _advance(self, target: Target, plan: Schedule, length: int) -> Trace:
         state, fixed = self.state, int(target.factors.effects[0])
-        widths = len(state.beta), fixed, len(state.nuisance) - fixed, len(state.covariance)
-        beta, alpha, effects, covariance = (np.zeros((length, width)) for width in widths)
-        subset, (sigma, g) = np.full(beta.shape, -1, np.int32), np.zeros((2, length))
-        trace = Trace(subset, beta, alpha, effects, covariance, sigma, g, np.zeros((length, 2)))
-        sweep.advance(self.rng, target, self.proposal, plan, state, trace)
+        trace = Trace(
+            subset=np.full((length, len(state.subset)), -1, np.int32),
+            beta=np.zeros((length, len(state.beta))),
+            fixed=np.zeros((length, fixed)),
+            effects=np.zeros((length, len(state.nuisance) - fixed)),
+            covariance=np.zeros((length, len(state.covariance))),
+            sigma=np.zeros(length),
+            g=np.zeros(length),
+            parameters=np.zeros((length, len(state.parameters))),
+            acceptance=np.zeros(length),
+        )
+        sweep.advance(self.rng, target, self.proposal, self.explanations, plan, state, trace)
         if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
             raise InputError(
                 "The sampler met numbers beyond floating point. Put the response and any random "
@@ -93,42 +138,85 @@ class Chain:
         return trace
 
     def _learn(self, target: Target, trace: Trace, period: int) -> None:
-        counts = self.tallies.counts
-        np.add.at(self.tallies.visits, trace.subset[trace.subset >= 0], 1.0)
-        for acceptance in trace.accepted[:, 1]:  # one by one, so that calls round alike
-            counts += [1, 0, 1, acceptance]
-        if (self.tuned + len(trace.g)) % period == 0:
-            self.proposal = tuning.update(self.rng, target, self.state, self.proposal, self.tallies)
-        if self.tuned + len(trace.g) == period * tuning.UPDATES // 4:
-            try_a_pair(self.rng, target, self.state)
+        tallies = self.tallies
+        np.add.at(tallies.visits, trace.subset[trace.subset >= 0], 1.0)
+        for acceptance in trace.acceptance:  # one by one, so that calls round alike
+            tallies.draws[0] += 1
+            tallies.acceptance[0] += acceptance
+            tallies.acceptance[1] += 1
+        if self.tuned == _REVIEW * period and self._review(target):
+            self.held_until = self.tuned + period
+        if self.tuned % period == 0:
+            self.proposal = tuning.update(self.rng, target, self.state, self.proposal, tallies)
+
+    def _review(self, target: Target) -> bool:
+        """Search from here. Returns whether the chain moved to a far better explanation."""
+        known, unsearched = [self.explanations], not len(self.explanations.log_mass)
+        found = search(target, self.state, known, [self.subset], scout=unsearched)
+        own, *others = found.fits
+        is_news = own is found.reached[0] and not _is_among(own, self.explanations)
+        leads = all(own.log_density > other.log_density + _FAR_BETTER for other in others)
+        if is_news and leads and not unsearched:  # the scouts missed it, and so its rivals too
+            found = search(target, self.state, known, [self.subset])
+        self.explanations = found.for_jumps()
+        if found.fits[0].log_density < found.reached[0].log_density + _FAR_BETTER:
+            return False
+        self._move_to(target, found.fits[0])
+        return True
+
+    def _move_to(self, target: Target, fit: Fit) -> None:
+        """Take the explanation's columns, and as many of the present ones as the prior needs."""
+        size = max(len(fit.subset), target.prior.smallest)
+        spare = np.setdiff1d(self.subset, fit.subset)
+        subset = first_independent(target.table.__getitem__, np.append(fit.subset, spare), size)
+        if len(subset) == size:
+            for mine, fitted in zip(self.state, fit.state, strict=True):
+                mine[:] = fitted
+            mode = laplace.approximate(target, self.state, subset, self.state.g[0])[0].mode
+            laplace.place(target, self.state, subset, mode)
 
     def to_arrays(self) -> dict[str, Array]:
         """The chain as plain arrays, for a checkpoint."""
-        scalars = [self.rng.bit_generator.state, self.tune, self.tuned]
-        return {"scalars": np.array(json.dumps(scalars))} | {
+        scalars = [self.rng.bit_generator.state, self.tune, self.tuned, self.held_until]
+        text = json.dumps(scalars, default=np.ndarray.tolist)  # some generators hold arrays
+        return {"scalars": np.array(text)} | {
             f"{type(part).__name__}.{name}": np.asarray(value)
-            for part in (self.state, self.proposal, self.tallies)
+            for part in (self.state, self.proposal, self.explanations, self.tallies)
             for name, value in part._asdict().items()
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Chain":
-        """The inverse of `to_arrays`."""
+    def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> "Chain":
+        """The inverse of `to_arrays`. `rng` only shows what kind of generator the chain has."""
 
         def part(kind: Any) -> Any:
             values = (arrays[f"{kind.__name__}.{name}"] for name in kind._fields)
             return kind(*(value if value.ndim else value.item() for value in values))
 
-        rng = np.random.default_rng()
+        rng = copy.deepcopy(rng)
         rng.bit_generator.state, *scalars = json.loads(str(arrays["scalars"]))
-        return cls(rng, part(State), part(Proposal), part(tuning.Tallies), *scalars)
+        parts = map(part, (State, Proposal, Explanations, tuning.Tallies))
+        return cls(rng, *parts, *scalars)
+
+
+def first_search(target: Target, g: float | str) -> Explanations:
+    """The explanations that all chains start out with. They do not depend on any seed."""
+    pilot = Chain.start(np.random.default_rng(0), target, g, 0)
+    pilot.draw(target, "default", _PILOT_DRAWS)
+    return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
+
+
+def _is_among(fit: Fit, known: Explanations) -> bool:
+    return bool(np.isin(fit.subset, known.options).all())
 
 
 def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
     """A draw from the base prior, less dependent columns, filled up again if the size is fixed."""
-    prior, (p, n) = target.prior, target.rough.shape
-    # Near a saturated fit the evidence is flat, and a chain would be slow to find its way down.
-    largest = max(prior.smallest, min(prior.largest, 3 if len(target.standardised) else n // 4))
+    prior, (p, n) = target.prior, target.single.shape
+    largest = n // _ROWS_PER_STARTING_COLUMN
+    if len(target.standardised):
+        largest = _LARGEST_START_WITH_PRODUCTS
+    largest = max(prior.smallest, min(prior.largest, largest))
     subset = SubsetPrior(prior.by_size, prior.by_column).draw(rng, largest)
     spare = rng.permutation(p if prior.smallest else 0)
     return first_independent(target.table.__getitem__, np.append(subset, spare), len(subset))
@@ -136,7 +224,7 @@ def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
 
 def _sorted(trace: Trace) -> Draws:
     """The draws with sorted subsets, and no slots that none of them fills."""
-    draws = Draws(*trace[:7]).trimmed()
+    draws = Draws(**{field.name: getattr(trace, field.name) for field in fields(Draws)}).trimmed()
     order = np.argsort(draws.subset.astype(np.uint32), axis=1)  # padding goes last
     subset = np.take_along_axis(draws.subset, order, axis=1)
     return replace(draws, subset=subset, beta=np.take_along_axis(draws.beta, order, axis=1))

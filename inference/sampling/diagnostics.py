@@ -1,17 +1,95 @@
 """Monte Carlo error and convergence, per column and never per slot, as slots switch labels."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
 import numpy as np
+import pandas as pd
 
 from bayesieve.inference.posterior import LEADING
-from bayesieve.models.base import Candidates
+from bayesieve.inference.sampling.rivals import Doubt, doubts
 from bayesieve.models.checks import Array, Floats, Ints, listing
 from bayesieve.models.design import blocks
+
+if TYPE_CHECKING:
+    from bayesieve.inference.kernels.types import Explanations
 
 R_HAT = 1.01
 """The largest R-hat that counts as converged."""
 
-_MOST_WATCHED = 200
+_LARGE_ERROR = 0.05
+"""An error above this gives a warning, whatever precision was asked for."""
+
+_LARGE_DOUBT = 0.02
+"""The same for the error from a rival's weight, which is a gap and not a standard deviation."""
+
+_OFTEN, _MOST_WATCHED = 0.1, 200
+"""A column that some chain holds this often must converge; there are at most this many."""
+
 _BATCHES = 8
+"""Per chain, for the columns that ArviZ does not diagnose."""
+
+_RULE_OF_THREE = 3
+"""An event that never came in N independent draws has a chance of up to this over N."""
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """Of every column. Those that ArviZ did not diagnose have no ESS or R-hat."""
+
+    mcse: Floats
+    ess: Floats
+    r_hat: Floats
+    moved: Array
+    watched: Ints  # the columns that must converge
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def largest_mcse(self) -> float:
+        """Among the watched columns."""
+        return float(self.mcse[self.watched].max())
+
+    @property
+    def largest_r_hat(self) -> float:
+        """Among the watched columns."""
+        return float(np.nan_to_num(self.r_hat[self.watched], nan=1.0, posinf=np.inf).max())
+
+    def meets(self, precision: float) -> bool:
+        """Whether the run may stop."""
+        return self.largest_mcse <= precision and self.largest_r_hat <= R_HAT
+
+    def with_rivals(self, subsets: Ints, found: Explanations) -> Diagnosis:
+        """With errors that cover the explanations that the chains entered too seldom."""
+        unsettled = doubts(subsets, found, len(self.mcse))
+        mcse = np.max([self.mcse, *(doubt.errors for doubt in unsettled)], axis=0)
+        watched = np.union1d(self.watched, np.flatnonzero(mcse > self.mcse))
+        return replace(self, mcse=mcse, watched=watched, doubts=tuple(unsettled))
+
+    def warnings(self, names: pd.Index) -> list[str]:
+        """What to say of rivals whose weights are unknown, and of chains that have not mixed."""
+        messages = []
+        worst = max(self.doubts, key=lambda doubt: doubt.errors.max(), default=None)
+        if worst is not None and worst.errors.max() > _LARGE_DOUBT:
+            entered = f"only {worst.entries} times" if worst.entries else "never"
+            messages.append(
+                f"The data have a rival explanation ({listing(names[worst.columns]) or 'no column'}"
+                f") of probability roughly {worst.estimate:.2g}. The chains crossed to it "
+                f"{entered}, and it has {worst.share:.1%} of the draws, so do not trust these "
+                "probabilities yet. Sample for longer, and tune for longer. If that does not "
+                "help, use bs.exact on the columns of both explanations."
+            )
+        unmixed = (self.r_hat > R_HAT) | (self.mcse > _LARGE_ERROR)
+        bad = replace(self, watched=self.watched[unmixed[self.watched]])
+        if len(bad.watched) and not (messages and bad.largest_r_hat <= R_HAT):
+            messages.append(
+                f"The chains have not mixed for {listing(names[bad.watched], 5)} (R-hat up to "
+                f"{bad.largest_r_hat:.3g}, error up to {bad.largest_mcse:.2g}), so do not trust "
+                "these probabilities yet. Sample for longer. If that does not help, lower g or "
+                "cap the size: very different subsets may each fit the data almost perfectly."
+            )
+        return messages
 
 
 def frequencies(subsets: Ints, p: int) -> Floats:
@@ -28,34 +106,24 @@ def indicators(subsets: Ints, columns: Ints, p: int) -> Array:
     return held[..., :-1]
 
 
-def watched(subsets: Ints, p: int) -> Ints:
-    """The columns that must converge: the leading ones, and any that one chain holds often."""
-    by_chain = np.array([frequencies(chain, p) for chain in subsets])
-    leading = np.argsort(-by_chain.mean(axis=0), kind="stable")[:LEADING]
-    peak = by_chain.max(axis=0)
-    often = np.argsort(-peak, kind="stable")[: min(_MOST_WATCHED, np.sum(peak > 0.1))]
-    return np.union1d(leading, often)
+def diagnose(subsets: Ints, p: int, leading: int = LEADING) -> Diagnosis:
+    """From (chains, draws, slots) subsets.
 
-
-def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
-    """mcse, ess, r_hat and moved for every column, from (chains, draws, slots) subsets.
-
-    ArviZ diagnoses `columns`. The rest get a batch-means error, and no ESS or R-hat. A column
-    that never changed has neither. No error is below three over the typical ESS (the rule of
-    three for a count of zero): a column that seldom changes shows too little of its spread.
+    ArviZ diagnoses the watched and the `leading` columns. The rest get a batch-means error. No
+    error is below three over the typical ESS: a column that seldom changes shows too little of
+    its spread.
     """
     from arviz_stats.base import array_stats
 
-    pip, (chains, draws) = frequencies(subsets, p), subsets.shape[:2]
-    moved = (pip > 0) & (pip < 1)
-    length = max(1, draws // _BATCHES)
-    starts = range(0, draws - length + 1, length)
-    batches = [
-        frequencies(chain[start : start + length], p) for chain in subsets for start in starts
-    ]
-    mcse = np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1))
-    ess, r_hat = np.full((2, p), np.nan)
+    chains, draws = subsets.shape[:2]
+    by_chain = np.array([frequencies(chain, p) for chain in subsets])
+    pip, peak = frequencies(subsets, p), by_chain.max(axis=0)
+    ranked, moved = np.argsort(-pip, kind="stable"), (pip > 0) & (pip < 1)
+    often = np.argsort(-peak, kind="stable")[: min(_MOST_WATCHED, np.sum(peak > _OFTEN))]
+    watched = np.union1d(ranked[:LEADING], often)
+    columns = np.union1d(watched, ranked[:leading])
     columns = columns[moved[columns]]
+    mcse, (ess, r_hat) = _batch_means_error(subsets, p), np.full((2, p), np.nan)
     every = np.moveaxis(indicators(subsets, columns, p), -1, 0)
     for block in blocks(len(columns), chains * draws):
         some, held = columns[block], every[block].astype(float, order="C")
@@ -66,24 +134,13 @@ def errors(subsets: Ints, p: int, columns: Ints) -> dict[str, Array]:
             r_hat[some] = array_stats.rhat(halves, method="split")
         mcse[some] = held.std(axis=(1, 2), ddof=1) / np.sqrt(ess[some])
     typical = np.median(ess[columns]) if len(columns) else chains * draws
-    return {"mcse": np.maximum(mcse, 3 / typical), "ess": ess, "r_hat": r_hat, "moved": moved}
+    return Diagnosis(np.maximum(mcse, _RULE_OF_THREE / typical), ess, r_hat, moved, watched)
 
 
-def worst(found: dict[str, Array], columns: Ints) -> tuple[float, float]:
-    """The largest error and R-hat among these columns."""
-    r_hat = np.nan_to_num(found["r_hat"][columns], nan=1.0, posinf=np.inf)
-    return float(found["mcse"][columns].max()), float(r_hat.max())
-
-
-def mixing_warnings(model: Candidates, found: dict[str, Array], columns: Ints) -> list[str]:
-    """What to say of chains that disagree, or that have too few effective draws."""
-    bad = columns[(found["r_hat"][columns] > R_HAT) | (found["mcse"][columns] > 0.05)]
-    if not len(bad):
-        return []
-    mcse, r_hat = worst(found, bad)
-    return [
-        f"The chains have not mixed for {listing(model.columns[bad], 5)} (R-hat up to "
-        f"{r_hat:.3g}, error up to {mcse:.2g}), so do not trust these probabilities yet. Sample "
-        "for longer. If that does not help, lower g or cap the size: "
-        "very different subsets may each fit the data almost perfectly."
+def _batch_means_error(subsets: Ints, p: int) -> Floats:
+    length = max(1, subsets.shape[1] // _BATCHES)
+    starts = range(0, subsets.shape[1] - length + 1, length)
+    batches = [
+        frequencies(chain[start : start + length], p) for chain in subsets for start in starts
     ]
+    return np.asarray(np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1)))

@@ -6,6 +6,36 @@ from typing import Literal
 from bayesieve.inference.kernels.types import Schedule, Target
 from bayesieve.models.checks import InputError, one_of, whole_number
 
+_FEWEST_MOVES, _MOVES_PER_SLOT = 8, 2
+"""In a sweep: enough to pay for setting it up, and to visit most slots."""
+
+_COLUMNS_PER_SWEEP, _MOST_TUNING_MOVES = 200, 128
+"""Among many columns a rival takes long to turn up, so a draw gets more sweeps, up to a limit."""
+
+_TUNING_EFFORT = 3
+"""A tuning draw has this many times the sweeps, since it must find what later draws propose."""
+
+_COLUMNS_PER_TRY, _MOST_TRIES = 16, 32
+"""Candidates in one screen. About 32 cost as much as the exact evidence that follows."""
+
+_MOVES_GIVEN_A_LATENT = 4
+"""Given L a selected column looks far more needed than it is, so these moves achieve little."""
+
+_MOVES_PER_HAMILTONIAN = 32
+"""Joint moves between two Hamiltonian steps, which cost about a dozen of them."""
+
+_JOINT_CHANCE = 0.1
+"""Where the collapsed moves are exact, the joint ones come seldom: they are costly to set up."""
+
+_JUMPS = 4
+"""Attempts at a time. Between two equal rivals, one in four starts from the right one."""
+
+_REDRAW_BUDGET, _REDRAW_COST_PER_COLUMN, _RAREST_REDRAW = 2e5, 100, 0.005
+"""A redraw costs about n³, and so comes in as many sweeps as this many operations pay for."""
+
+_SLIDES_SWAP, _SIZE_PER_SWAP = 5, 6
+"""Baragatti swaps 5 of 30 columns. Smaller subsets keep that proportion."""
+
 
 @dataclass(frozen=True)
 class PublishedMoves:
@@ -16,7 +46,7 @@ class PublishedMoves:
     Parameters
     ----------
     r
-        How many indicators change in one proposal; even. By default the slides' 10 from size 30
+        How many indicators change in one proposal; even. By default Baragatti's 10 from size 30
         on, and about a third of the size below that.
     repeats
         Proposals per sweep.
@@ -48,29 +78,49 @@ def schedule(moves: Moves, target: Target, loose: float, tuning: bool = False) -
     if moves == "default":
         return _default(target, loose, tuning)
     published = moves if isinstance(moves, PublishedMoves) else PublishedMoves()
-    size, p = target.prior.largest, len(target.rough)
+    size, p = target.prior.largest, target.columns
     if target.prior.smallest != size:
         raise InputError("The published moves keep the size, so they need prior=bs.FixedSize(...).")
     most = min(size, p - size)
-    swap = min(max(1, size // 6), 5, most) if published.r is None else published.r // 2
+    swap = min(max(1, size // _SIZE_PER_SWAP), _SLIDES_SWAP, most)
+    if published.r is not None:
+        swap = published.r // 2
     if swap > most:
         raise InputError(f"With {size} of {p:,} columns selected, r can be at most {2 * most}.")
     return Schedule(published=published.repeats, swap=swap)
 
 
 def _default(target: Target, loose: float, tuning: bool) -> Schedule:
-    (p, n), moves = target.rough.shape, int(8 + 2 * loose)
-    jump = min(1.0, max(0.005, 2e5 / (n**3 + 100 * p))) if target.saturates else 0.0  # by its cost
+    p, n = target.single.shape
+    moves = int(_FEWEST_MOVES + _MOVES_PER_SLOT * loose)
+    redraw = 0.0
+    if target.saturates:
+        cost = n**3 + _REDRAW_COST_PER_COLUMN * p
+        redraw = min(1.0, max(_RAREST_REDRAW, _REDRAW_BUDGET / cost))
     if len(target.standardised):  # main effects say too little of products to screen by
-        return Schedule(2, collapsed=2 * moves, jump=jump)
-    tries = min(32, 2 + p // 16)
-    # Among many columns a rival explanation takes long to turn up, so a draw gets more work,
-    # and most of all while tuning.
-    search = max(2, min(p // 200, 128 // moves))
-    sweeps = search if tuning else max(1, search // 3)
-    if target.probit:
-        return Schedule(sweeps, collapsed=4, joint=moves, hamiltonian=moves // 32 + 1, tries=tries)
-    # A column may stand in for a group's effect, which only the joint moves can trade for it.
-    # They are costly to set up, so they come seldom and many at a time.
-    joint = moves if target.factors.companion.any() else 0
-    return Schedule(sweeps, collapsed=moves, joint=joint, joint_chance=0.1, jump=jump, tries=tries)
+        return Schedule(sweeps=2, collapsed=2 * moves, redraw=redraw, collapsed_jumps=_JUMPS)
+    sweeps = max(2, min(p // _COLUMNS_PER_SWEEP, _MOST_TUNING_MOVES // moves))
+    if not tuning:
+        sweeps = max(1, sweeps // _TUNING_EFFORT)
+    plan = Schedule(sweeps=sweeps, tries=min(_MOST_TRIES, 2 + p // _COLUMNS_PER_TRY))
+    if target.family.quadratic:
+        plan = plan._replace(collapsed=moves, redraw=redraw, collapsed_jumps=_JUMPS)
+        if not target.factors.companion.any():
+            return plan
+        # A column may stand in for a group's effect, which only the joint moves can trade for it.
+        return plan._replace(joint=moves, joint_jumps=_JUMPS, joint_chance=_JOINT_CHANCE)
+    has_latent = bool(target.family.functions.draw_latent)
+    return plan._replace(
+        gibbs=has_latent,
+        collapsed=_MOVES_GIVEN_A_LATENT,
+        joint=moves,
+        hamiltonian=1 + moves // _MOVES_PER_HAMILTONIAN,
+        rescale=0 if has_latent else 1,
+        joint_jumps=_JUMPS,
+        jump_every=sweeps,
+    )
+
+
+def holding_the_subset(plan: Schedule) -> Schedule:
+    """The same sweep without its moves on γ."""
+    return plan._replace(collapsed=0, redraw=0.0, joint=0, collapsed_jumps=0, joint_jumps=0)

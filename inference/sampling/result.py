@@ -20,6 +20,8 @@ from bayesieve.models.linear import Linear
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bayesieve.inference.kernels.types import Explanations
+
 _DIAGNOSED, _DIAGNOSED_DRAWS = 100, 10**7
 """Beside the watched columns, ArviZ diagnoses the leading ones: this many, or this many draws."""
 
@@ -38,18 +40,19 @@ class SampledPosterior(Posterior):
         info: dict[str, Any],
         extra: dict[str, Array],
         notes: list[str],
+        explanations: Explanations,
     ) -> SampledPosterior:
         """Diagnose `info["chains"]` chains that lie end to end, and warn of what is wrong."""
         p, subsets = len(model.columns), draws.subset.reshape(info["chains"], info["draws"], -1)
-        watched = diagnostics.watched(subsets, p)
         count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
-        leading = np.argsort(-diagnostics.frequencies(subsets, p), kind="stable")[:count]
-        found = diagnostics.errors(subsets, p, np.union1d(watched, leading))
-        mcse, r_hat = diagnostics.worst(found, watched)
-        notes = notes + _cut_short(info, mcse) + diagnostics.mixing_warnings(model, found, watched)
+        found = diagnostics.diagnose(subsets, p, count).with_rivals(subsets, explanations)
+        notes = notes + _cut_short(info, found.largest_mcse) + found.warnings(model.columns)
         warn(notes)
-        info = info | {"largest_mcse": mcse, "largest_r_hat": min(r_hat, 1e9)}
-        return cls(model, vars(draws) | found | extra, info, (*model.warnings, *notes))
+        r_hat = min(found.largest_r_hat, 1e9)
+        info = info | {"largest_mcse": found.largest_mcse, "largest_r_hat": r_hat}
+        errors = {name: getattr(found, name) for name in _ERRORS}
+        errors["explanations"] = explanations.options[:, :, 0]
+        return cls(model, vars(draws) | errors | extra, info, (*model.warnings, *notes))
 
     @property
     def description(self) -> str:

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesieve.inference.kernels import scores as score_kernels
-from bayesieve.inference.kernels.slots import sample_prior
-from bayesieve.inference.kernels.types import Prior, Target
+from bayesieve.inference.kernels.moves.slots import sample_prior
+from bayesieve.inference.kernels.types import PriorTables, Target
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.run import Job
+from bayesieve.inference.sampling.run import Problem
 from bayesieve.inference.sampling.target import tilted
 from bayesieve.inference.workers import Map
 from bayesieve.models.checks import Array, Floats, InputError
@@ -31,21 +31,26 @@ type Rungs = list[tuple[float, Floats]]
 
 
 def learn(
-    job: Job, spread: Map[Job], rng: np.random.Generator, show: Callable[[str, float], None]
+    problem: Problem,
+    spread: Map[Problem],
+    rng: np.random.Generator,
+    show: Callable[[str, float], None],
 ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
     """The rows of `Posterior.knowledge`, and each source's evidence curve."""
-    only = job.scores[0]
-    nothing_to_learn = len(job.scores) == 1 and only.bounds[0] == only.bounds[1]
+    if not problem.scores:
+        return [], {}
+    only = problem.scores[0]
+    nothing_to_learn = len(problem.scores) == 1 and only.bounds[0] == only.bounds[1]
     ends = [
         (source, end)
-        for source, score in enumerate(job.scores)
+        for source, score in enumerate(problem.scores)
         for end in dict.fromkeys((max(score.bounds[1], 0.0), min(score.bounds[0], 0.0)))
         if end or not any(score.bounds)
     ]
     seeds = rng.spawn(len(ends))
     tasks = [(*end, not nothing_to_learn, seed) for end, seed in zip(ends, seeds, strict=True)]
-    priors: list[Rungs] = [[] for _ in job.scores]
-    posteriors: list[Rungs] = [[] for _ in job.scores]
+    priors: list[Rungs] = [[] for _ in problem.scores]
+    posteriors: list[Rungs] = [[] for _ in problem.scores]
     show("Weighing the knowledge", 0)
     for done, (prior, posterior) in enumerate(spread(_walk, tasks)):
         priors[ends[done][0]] += prior
@@ -54,12 +59,12 @@ def learn(
 
     rows: list[dict[str, Any]] = []
     curves: dict[str, Array] = {}
-    for source, score in enumerate(job.scores):
+    for source, score in enumerate(problem.scores):
         low, high = _searchable(score, priors[source])
         grid = np.unique(np.linspace(low, high, 201))
         evidence = np.full(len(grid), np.nan)
         if not nothing_to_learn:
-            cost, edges = _dense_subsets(job.target.prior, score)
+            cost, edges = _dense_subsets(problem.target.prior, score)
             known = (cost + np.outer(grid, edges)).max(axis=1)
             normaliser = np.maximum(log_moments(priors[source], grid), known)
             evidence = log_moments(posteriors[source], grid) - normaliser
@@ -114,17 +119,19 @@ def _ladder(end: float) -> list[float]:
     return [float(np.copysign(step, end)) for step in steps if step < abs(end)] + [end]
 
 
-def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple[Rungs, Rungs]:
+def _walk(
+    problem: Problem, task: tuple[int, float, bool, np.random.Generator]
+) -> tuple[Rungs, Rungs]:
     source, end, with_data, rng = task
-    score = job.scores[source]
-    prior = _walk_prior(rng, job.target, score, end)
+    score = problem.scores[source]
+    prior = _walk_prior(rng, problem.target, score, end)
     if not with_data:
         return prior, []
-    chain, posterior = Chain.start(rng, job.target, job.g, _TUNE), []
-    chain.draw(job.target, job.moves, _TUNE)
+    chain, posterior = Chain.start(rng, problem.target, problem.g, _TUNE), []
+    chain.draw(problem.target, problem.moves, _TUNE)
     for strength, _ in prior:
-        target = tilted(job.target, score, strength)
-        subsets = chain.draw(target, job.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
+        target = tilted(problem.target, score, strength)
+        subsets = chain.draw(target, problem.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
         values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
         posterior.append((strength, np.array(values)))
     return prior, posterior
@@ -146,9 +153,8 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
     tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
     linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + 1e-9
     share = softmax(base.by_column) + 0.5 * linked / linked.sum()
-    proposal = tuning.from_shares(
-        target, share, np.ones(len(share)), size=mean, vacancies=max(1.0, mean)
-    )
+    proposal = tuning.from_shares(target, share, np.ones(len(share)))
+    proposal = proposal._replace(size=mean, vacancies=max(1.0, mean))
     first = base.draw(rng, room - 1)
     subset, size = np.resize(np.append(first, 0), room), len(first)
     moves = 10 if score.kind == "cover" else 40
@@ -163,7 +169,7 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
     return rungs
 
 
-def _dense_subsets(prior: Prior, score: ScoreTable) -> tuple[Floats, Floats]:
+def _dense_subsets(prior: PriorTables, score: ScoreTable) -> tuple[Floats, Floats]:
     """The log base prior and the MRF score of a dense subset of each size.
 
     A chain can sit for ever among sparse subsets while a few dense ones hold the prior's mass.

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesieve.inference.kernels import types
-from bayesieve.inference.kernels.types import Factors, Prior, Target
+from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
+from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
 from bayesieve.models.base import Candidates, Regression
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.design import blocks
@@ -16,7 +17,6 @@ _MOST_COMPANIONS = 24
 """Factors move together with β while their effects number no more than this."""
 
 _KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES}
-_G_PRIORS = {"hyper-g": types.HYPER_G, "zellner-siow": types.ZELLNER_SIOW}
 
 
 def _plain(values: object, dtype: type = float) -> Array:
@@ -66,6 +66,21 @@ def _saturates(model: Linear) -> bool:
     return len(model.sizes) > 1 and bool(mass[large:].sum() >= 1e-6 * mass.sum())
 
 
+def family_kernel(name: str, response: Floats) -> FamilyKernel:
+    """A family's compiled functions, with the response that they read."""
+    functions = functions_of(f"bayesieve.inference.kernels.families.{name}")
+    return FamilyKernel(functions, _plain(np.atleast_2d(response)), name == "gaussian")
+
+
+def _slab(g: float | str, n: int) -> SlabTable:
+    if not isinstance(g, str):
+        return SlabTable(np.empty(0), 0.0, 1.0)
+    logs = np.arange(-20, 60, 0.02)
+    if g == "hyper-g":
+        return SlabTable(np.log(0.5) + logs - 1.5 * np.log1p(np.exp(logs)), -20.0, 0.02)
+    return SlabTable(-0.5 * logs - n / 2 * np.exp(-logs), -20.0, 0.02)
+
+
 def to_target(model: Candidates) -> Target:
     """The target under the base prior. Bare candidates get their response from the step method."""
     (n, p), rows = model.X.shape, model.training
@@ -81,7 +96,7 @@ def to_target(model: Candidates) -> Target:
     table[p:] = companions.T
     for block in blocks(p, n):
         table[block] = model.design(block)
-    prior = Prior(
+    prior = PriorTables(
         by_size=_plain(model.subset_prior.by_size),
         by_column=_plain(model.subset_prior.by_column),
         smallest=model.sizes[0],
@@ -93,15 +108,16 @@ def to_target(model: Candidates) -> Target:
     )
     products = model.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
+        columns=p,
         table=table,
-        rough=table[:p].astype(np.float32),
+        single=table[:p].astype(np.float32),
         companions=np.concatenate([np.arange(fixed.shape[1]), *places]),
-        response=_plain(2 * response - 1 if isinstance(model, ProbitMixed) else response),
+        family=family_kernel("probit" if isinstance(model, ProbitMixed) else "gaussian", response),
         offset=np.zeros(n),
-        probit=isinstance(model, ProbitMixed),
+        noise_varies=isinstance(model, Linear),
         learns_noise=isinstance(model, Linear),
         saturates=isinstance(model, Linear) and _saturates(model),
-        g_prior=_G_PRIORS.get(str(model.g), types.FIXED_G),
+        slab=_slab(model.g, n),
         fixed_precision=model.intercept_sd**-2 if isinstance(model, ProbitMixed) else 0.0,
         prior=prior,
         factors=factors,

@@ -5,109 +5,185 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit, softmax
 
-from bayesieve.inference.kernels.sweep import survey
+from bayesieve.inference.kernels import laplace
+from bayesieve.inference.kernels.survey import survey
 from bayesieve.inference.kernels.types import Proposal, State, Target
 from bayesieve.models.checks import Floats
 from bayesieve.models.priors import SubsetPrior
 
 UPDATES = 20
+"""How often the proposals are learned while tuning. Each time costs a pass over all columns."""
+
 _MEMORY = 0.85
 """How much of the tallies survives an update, so that the start is forgotten."""
+
+_ENTRIES_PER_COLUMN, _FEWEST_ENTRIES = 5, 1000
+"""Of the look-up table, beyond the one that each column has. So a sixth of proposals are blind."""
+
+_LEAST_REFILL = 0.1
+"""Even a column that is always in is put up for replacement this often, for its twins' sake."""
+
+_CERTAIN_SHARE = 0.25
+"""Such a column is proposed like one of this probability, since it is seldom out to come back."""
+
+_VISITS_OVER_SURVEYS = 2.0
+"""How much more the draws count than the surveys in choosing which columns to propose."""
+
+_MOST_CONDITIONAL = 0.5
+"""A column's tally of surveys counts up to this, so that a clear winner does not take it all."""
+
+_LEAST_OF_TYPICAL = 0.25
+"""A column that a selected twin explains is all new once the twin leaves, so it counts as this."""
+
+_EVEN_WEIGHT, _LEAST_WEIGHT = 0.05, 0.01
+"""The share of a row's weight that is the mean's, and its floor: no row's curvature is nothing."""
+
+_ACCEPTANCE = 0.75
+"""What the Hamiltonian step size aims at; near the best for a few dozen dimensions."""
+
+_FIRST_STEP, _LEAST_STEP, _LARGEST_STEP = 0.3, 0.01, 1.2
+"""In whitened coordinates, where the leapfrog method is unstable from 2 on."""
+
+_LEARNED_REDRAWS = 3
+"""Components of a redraw that follow the learned probabilities, beside those of the prior."""
+
+_RAREST_REDRAW, _SUREST_REDRAW = 0.01, 0.95
+"""A redraw takes a column with a chance between this over p and this, so that it can return."""
+
+_TINY = 1e-9
 
 
 class Tallies(NamedTuple):
     """Decaying sums over the tuning draws. Each array is updated in place."""
 
+    draws: Floats  # (1,)
     visits: Floats  # (p,): draws that held the column
-    promise: Floats  # (p,): its conditional probability in the surveys
-    surveyed: Floats  # (3, p): surveys it could enter; its leftover and curvature in them
+    surveys: Floats  # (1,)
+    conditional: Floats  # (p,): its probability in the surveys, given the other columns
+    entered: Floats  # (p,): surveys that it could enter
+    leftover: Floats  # (p,): summed over those
+    curvature: Floats  # (p,): likewise
     weights: Floats  # (n,)
-    counts: Floats  # draws, surveys; then draws and Hamiltonian acceptance since the last update
+    acceptance: Floats  # (2,): since the last update, its sum and the number of draws
 
     @classmethod
     def empty(cls, p: int, n: int) -> "Tallies":
         """Before any draw."""
-        return cls(np.zeros(p), np.zeros(p), np.zeros((3, p)), np.zeros(n), np.zeros(4))
+        return cls(
+            draws=np.zeros(1),
+            visits=np.zeros(p),
+            surveys=np.zeros(1),
+            conditional=np.zeros(p),
+            entered=np.zeros(p),
+            leftover=np.zeros(p),
+            curvature=np.zeros(p),
+            weights=np.zeros(n),
+            acceptance=np.zeros(2),
+        )
 
 
-def from_shares(
-    target: Target, share: Floats, attempt: Floats, **learned: Floats | float
-) -> Proposal:
+def from_shares(target: Target, share: Floats, refill_chance: Floats) -> Proposal:
     """The proposal that draws each column about in proportion to `share`, and all of them."""
-    p, n = target.rough.shape
-    tickets = 1 + np.floor(share / share.sum() * max(5 * p, 1000)).astype(np.int64)
-    weight = 0.3 if target.probit else 1.0
+    p, n = target.single.shape
+    spare = max(_ENTRIES_PER_COLUMN * p, _FEWEST_ENTRIES)
+    entries = 1 + np.floor(share / share.sum() * spare).astype(np.int64)
     return Proposal(
-        urn=np.repeat(np.arange(p, dtype=np.int32), tickets),
-        bias=target.prior.by_column + np.log(attempt * tickets.sum() / tickets),
-        attempt=attempt,
+        lookup=np.repeat(np.arange(p, dtype=np.int32), entries),
+        bias=target.prior.by_column + np.log(refill_chance * entries.sum() / entries),
+        refill_chance=refill_chance,
         leftover=np.ones(p),
-        curvature=np.full(p, weight),
-        weights=np.full(n, weight),
+        curvature=np.ones(p),
+        weights=np.ones(n),
         size=0.0,
         vacancies=1.0,
-        step_size=0.3,
-        jump_odds=np.empty((0, p)),
-        jump_empty=np.empty(0),
-    )._replace(**learned)  # type: ignore[arg-type]
-
-
-def untuned(target: Target, size: int) -> Proposal:
-    """Columns in proportion to their prior odds."""
-    share = softmax(target.prior.by_column)
-    return from_shares(
-        target, share, np.ones(len(share)), size=float(size), **_jumps(target, share)
+        step_size=_FIRST_STEP,
+        redraw_odds=np.empty((0, p)),
+        redraw_empty=np.empty(0),
     )
 
 
-def _jumps(target: Target, pip: Floats) -> dict[str, Floats | float]:
-    """Jumps draw columns by `pip`, or by their prior odds at one of many expected sizes."""
+def untuned(target: Target, state: State) -> Proposal:
+    """Columns in proportion to their prior odds, and the curvature of the fit without any."""
+    share = softmax(target.prior.by_column)
+    empty = laplace.approximate(target, state, state.subset[:0], state.g[0])[0]
+    weights = _evened(empty.curve * state.noise[0])
+    proposal = from_shares(target, share, np.ones(len(share)))._replace(
+        size=float(state.size[0]), weights=weights, curvature=np.full(len(share), weights.mean())
+    )
+    return _with_redraws(target, proposal, share)
+
+
+def _evened(weights: Floats) -> Floats:
+    return (1 - _EVEN_WEIGHT) * weights + _EVEN_WEIGHT * max(weights.mean(), _LEAST_WEIGHT)
+
+
+def _with_redraws(target: Target, proposal: Proposal, pip: Floats) -> Proposal:
+    """Redraws take columns by `pip`, or by their prior odds at one of many expected sizes."""
     if not target.saturates:
-        return {}
+        return proposal
     prior, p = target.prior, len(pip)
     mass = SubsetPrior(prior.by_size, prior.by_column).size_probabilities()
     mean = min(float(mass @ np.arange(p + 1)), prior.largest)
-    sizes = np.append(np.geomspace(0.5, prior.largest, prior.largest.bit_length() + 1), mean)
-    rates = np.vstack([sizes[:, None] * softmax(prior.by_column), pip, pip, pip])
-    rates = np.clip(rates, 0.01 / p, 0.95)
-    return {"jump_odds": logit(rates), "jump_empty": np.log1p(-rates).sum(axis=1)}
+    doublings = np.geomspace(0.5, prior.largest, prior.largest.bit_length() + 1)
+    by_prior = np.append(doublings, mean)[:, None] * softmax(prior.by_column)
+    rates = np.vstack([by_prior, np.tile(pip, (_LEARNED_REDRAWS, 1))])
+    rates = np.clip(rates, _RAREST_REDRAW / p, _SUREST_REDRAW)
+    return proposal._replace(redraw_odds=logit(rates), redraw_empty=np.log1p(-rates).sum(axis=1))
 
 
 def update(
     rng: np.random.Generator, target: Target, state: State, old: Proposal, tallies: Tallies
 ) -> Proposal:
     """Survey the columns, and learn from that and from the draws since the last update."""
-    visits, promise, surveyed, weights, counts = tallies
-    pip, size = visits / counts[0], int(state.size[0])
-    learned = _jumps(target, pip)
-    if not len(target.standardised) and target.prior.largest:
-        place = int(rng.integers(size + (size < target.prior.largest)))
-        evidence, leftover, curvature, curve = survey(target, old, state, place)
-        if np.isfinite(evidence).any():
-            # Flattened, so that the rivals of a clear winner are proposed too.
-            odds = evidence + target.prior.by_column
-            promise += softmax(odds) + softmax(odds / 2)
-        surveyed += np.array([leftover > 0, leftover, curvature])
-        weights += curve * state.noise[0]
-        counts[1] += 1
-        typical = surveyed[1:].sum(axis=1) / max(surveyed[0].sum(), 1e-9) + 1e-9
-        # A column that is mostly explained by a selected twin is all new once the twin leaves.
-        means = np.maximum(surveyed[1:] / np.maximum(surveyed[0], 1e-9), typical[:, None] / 4)
-        means = np.where(surveyed[0] > 0, means, typical[:, None])
-        row_weights = weights / counts[1]
-        row_weights = 0.95 * row_weights + 0.05 * max(row_weights.mean(), 0.01)
-        learned |= {"leftover": means[0], "curvature": means[1], "weights": row_weights}
-    attempt = np.clip((1 - pip) / np.maximum(pip, 1e-9), 0.1, 1.0)
-    wanted = np.minimum(pip, 1.25 - pip)
-    share = 2 * _shares(wanted) + _shares(np.minimum(promise, 0.5))
-    acceptance = counts[3] / counts[2]
-    step_size = float(np.clip(old.step_size * np.exp(acceptance - 0.75), 0.01, 1.2))
-    for tally in (visits, promise, surveyed, weights, counts[:2]):
+    can_survey = not len(target.standardised) and target.prior.largest > 0
+    if can_survey:
+        _survey(rng, target, state, old, tallies)
+    pip = tallies.visits / tallies.draws
+    refill_chance = np.clip((1 - pip) / np.maximum(pip, _TINY), _LEAST_REFILL, 1.0)
+    share = _VISITS_OVER_SURVEYS * _shares(np.minimum(pip, 1 + _CERTAIN_SHARE - pip))
+    share += _shares(np.minimum(tallies.conditional, _MOST_CONDITIONAL))
+    step_size = old.step_size * np.exp(tallies.acceptance[0] / tallies.acceptance[1] - _ACCEPTANCE)
+    new = from_shares(target, share, refill_chance)._replace(
+        size=float(pip.sum()),
+        vacancies=max(1.0, float(pip @ refill_chance)),
+        step_size=float(np.clip(step_size, _LEAST_STEP, _LARGEST_STEP)),
+    )
+    if can_survey:
+        new = new._replace(
+            leftover=_by_column(tallies.leftover, tallies.entered),
+            curvature=_by_column(tallies.curvature, tallies.entered),
+            weights=_evened(tallies.weights / tallies.surveys),
+        )
+    for tally in tallies:
         tally *= _MEMORY
-    counts[2:] = 0
-    learned |= {"size": float(pip.sum()), "vacancies": max(1.0, float(pip @ attempt))}
-    return from_shares(target, share, attempt, step_size=step_size, **learned)
+    tallies.acceptance[:] = 0
+    return _with_redraws(target, new, pip)
+
+
+def _survey(
+    rng: np.random.Generator, target: Target, state: State, old: Proposal, tallies: Tallies
+) -> None:
+    size = int(state.size[0])
+    slots = size + 1 if size < target.prior.largest else size
+    found = survey(target, old, state, int(rng.integers(slots)))
+    if np.isfinite(found.evidence).any():
+        # Also flattened, so that the rivals of a clear winner are proposed too.
+        odds = found.evidence + target.prior.by_column
+        tallies.conditional[:] += softmax(odds) + softmax(odds / 2)
+    tallies.entered[:] += found.leftover > 0
+    tallies.leftover[:] += found.leftover
+    tallies.curvature[:] += found.curvature
+    tallies.weights[:] += found.weights * state.noise[0]
+    tallies.surveys[:] += 1
+
+
+def _by_column(sums: Floats, counts: Floats) -> Floats:
+    """Each column's mean, or the typical one for a column that no survey could enter."""
+    typical = sums.sum() / max(counts.sum(), _TINY) + _TINY
+    means = np.maximum(sums / np.maximum(counts, _TINY), _LEAST_OF_TYPICAL * typical)
+    return np.where(counts > 0, means, typical)
 
 
 def _shares(values: Floats) -> Floats:
-    return values / total if (total := values.sum()) > 0 else np.full(len(values), 1 / len(values))
+    total = values.sum()
+    return values / total if total > 0 else np.full(len(values), 1 / len(values))

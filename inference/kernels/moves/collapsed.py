@@ -14,12 +14,20 @@ import numpy as np
 
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.density import (
+    effect_squares,
+    log_g_prior,
+    log_subset_prior,
+    nuisance_mean,
+)
+from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slot, screen
 from bayesieve.inference.kernels.products import product_basis
-from bayesieve.inference.kernels.scores import score
-from bayesieve.inference.kernels.slots import Surrogate, accepts, contains, open_slot, screen
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.design import DEPENDENT
+
+_PERFECT = 1e-14
+"""A fit counts as leaving at least this share unexplained; less is rounding."""
 
 
 class Collapsed(NamedTuple):
@@ -33,17 +41,36 @@ class Collapsed(NamedTuple):
     whitened: Floats  # (K,), scratch
     column: Floats  # (K,), scratch
     residual: Floats  # (n,), scratch
-    rough: Floats  # (n,), scratch in single precision
+    screen_residual: Floats  # (n,), scratch in single precision
 
 
 @kernel
-def regress(
-    target: Target, state: State, factor: Floats, response: Floats, total: float, freedom: int
-) -> Collapsed:
+def regress(target: Target, state: State, factor: Floats) -> Collapsed:
     """Set up the regression afresh, so that rounding cannot build up."""
+    response, fixed = state.latent.copy(), target.factors.effects[0]
+    linalg.add(response, -1.0, nuisance_mean(target, state))
     slots, n = len(state.subset), len(response)
-    vectors = np.empty(slots), np.empty(slots), np.empty(slots), np.empty(n)
-    work = Collapsed(response, total, freedom, factor, *vectors, np.empty(n, np.float32))
+    freedom = n + len(state.nuisance) - fixed
+    if target.learns_noise:  # α and δ are flat and orthogonal to X̃, so they integrate out too
+        rows, fitted = target.columns + np.arange(fixed), np.empty(fixed)
+        linalg.gram(target.table, rows, factor)
+        linalg.cholesky(factor, fixed)
+        linalg.cross(target.table, rows, response, fitted)
+        linalg.solve_transposed(factor, fitted)
+        linalg.solve(factor, fitted)
+        linalg.combine(response, -1.0, fitted, target.table, rows)
+        freedom -= fixed
+    work = Collapsed(
+        response=response,
+        total=linalg.dot(response, response) + effect_squares(target.factors, state),
+        freedom=freedom,
+        factor=factor,
+        moments=np.empty(slots),
+        whitened=np.empty(slots),
+        column=np.empty(slots),
+        residual=np.empty(n),
+        screen_residual=np.empty(n, np.float32),
+    )
     _refresh(target, state, work)
     return work
 
@@ -59,7 +86,7 @@ def _refresh(target: Target, state: State, work: Collapsed) -> None:
 @hot
 def unexplained(work: Collapsed, g: float, explained: float) -> float:
     """total - c · explained, where a fit within rounding of perfect counts as just short of it."""
-    return max(work.total - explained, 1e-14 * work.total) + explained / (1 + g)
+    return max(work.total - explained, _PERFECT * work.total) + explained / (1 + g)
 
 
 @hot
@@ -121,14 +148,15 @@ def put(target: Target, state: State, work: Collapsed, place: int, column: int) 
 
 
 @hot
-def _to_end(state: State, work: Collapsed, size: int, place: int) -> None:
+def move_to_end(state: State, work: Collapsed, size: int, place: int) -> None:
+    """Make a selected column the last."""
     linalg.rotate_to_end(work.factor, size, place)
     linalg.shift_to_end(state.subset[:size], place)
     linalg.shift_to_end(work.moments[:size], place)
 
 
 @hot
-def _swap_out(state: State, work: Collapsed, place: int, saved: Floats, restore: bool) -> None:
+def swap_out(state: State, work: Collapsed, place: int, saved: Floats, restore: bool) -> None:
     """Save, or restore, all that `put` overwrites at one place."""
     if restore:
         linalg.append(work.factor, saved[3 : place + 3], saved[2] ** 2)
@@ -141,8 +169,8 @@ def _swap_out(state: State, work: Collapsed, place: int, saved: Floats, restore:
 
 
 @hot
-def rough_residual(target: Target, state: State, work: Collapsed, base: int) -> None:
-    """Fill `work.rough` so that a column's product with it is its z-score, if it is all new."""
+def prepare_screen(target: Target, state: State, work: Collapsed, base: int) -> None:
+    """Fill `work.screen_residual` so that a column's product with it is its z-score, if it is all new."""
     shrink = state.g[0] / (1 + state.g[0])
     explained, noise = _explained(work, base), state.noise[0]
     if target.learns_noise:
@@ -151,8 +179,8 @@ def rough_residual(target: Target, state: State, work: Collapsed, base: int) -> 
     linalg.copy(work.residual, work.response)
     linalg.combine(work.residual, -1.0, work.whitened, target.table, state.subset[:base])
     scale = math.sqrt(shrink / noise)
-    for i in range(len(work.rough)):
-        work.rough[i] = scale * work.residual[i]
+    for i in range(len(work.screen_residual)):
+        work.screen_residual[i] = scale * work.residual[i]
 
 
 @hot
@@ -165,13 +193,19 @@ def collapsed_moves(
     saved: Floats,
     moves: int,
     tries: int,
-) -> int:
-    """Refill one slot at a time (see `slots`). Returns how many moves were accepted."""
-    prior, subset, accepted = target.prior, state.subset, 0
+) -> None:
+    """Refill one slot at a time (see `slots`)."""
+    prior, subset = target.prior, state.subset
     evidence = subset_evidence(target, state, work, state.size[0])
     cost = 0.5 * math.log1p(state.g[0])
     surrogate = Surrogate(
-        target.table, target.rough, work.rough, proposal.leftover, cost, work.factor, work.column
+        target.table,
+        target.single,
+        work.screen_residual,
+        proposal.leftover,
+        cost,
+        work.factor,
+        work.column,
     )
     for _ in range(moves):
         size = state.size[0]
@@ -180,65 +214,33 @@ def collapsed_moves(
             continue
         base, current = size, NONE
         if place < size:
-            _to_end(state, work, size, place)
+            move_to_end(state, work, size, place)
             base, current = size - 1, subset[size - 1]
-            _swap_out(state, work, base, saved, False)
+            swap_out(state, work, base, saved, False)
         if tries > 1:
-            rough_residual(target, state, work, base)
+            prepare_screen(target, state, work, base)
         option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate)
         if option == current or not (option == NONE or put(target, state, work, base, option)):
             continue
         new_size = base + (option != NONE)
         new_evidence = subset_evidence(target, state, work, new_size)
         if accepts(rng, prior, subset, base, current, option, odds + new_evidence - evidence):
-            state.size[0], evidence, accepted = new_size, new_evidence, accepted + 1
+            state.size[0], evidence = new_size, new_evidence
         elif current != NONE:
-            _swap_out(state, work, base, saved, True)
-    return accepted
+            swap_out(state, work, base, saved, True)
 
 
 @hot
 def log_target(target: Target, state: State, work: Collapsed) -> float:
-    """log f(γ | r), up to a constant."""
-    prior, subset = target.prior, state.subset[: state.size[0]]
-    total = prior.by_size[len(subset)] + prior.strength * score(prior, subset)
-    for column in subset:
-        total += prior.by_column[column]
-    return float(total + subset_evidence(target, state, work, len(subset)))
+    """log f(γ, log g | r), up to a constant."""
+    subset = state.subset[: state.size[0]]
+    prior = log_subset_prior(target.prior, subset) + log_g_prior(target.slab, state.g[0])
+    return prior + subset_evidence(target, state, work, len(subset))
 
 
-@kernel
-def published_moves(
-    rng: np.random.Generator, target: Target, state: State, work: Collapsed, moves: int, swap: int
-) -> int:
-    """The slides' move: `swap` selected columns for as many others, all chosen uniformly."""
-    size, p, accepted = state.size[0], len(target.rough), 0
-    base, saved, entering = size - swap, np.empty((swap, size + 3)), np.empty(swap, np.int64)
-    density = log_target(target, state, work)
-    # With an even count of certain moves, a flat target on two subsets would never be left.
-    for _ in range(moves - (rng.random() < 0.5)):
-        for t in range(swap):
-            _to_end(state, work, size, int(rng.random() * (size - t)))
-            column = state.subset[0]
-            while contains(state.subset[:size], column) or contains(entering[:t], column):
-                column = int(rng.random() * p)
-            entering[t] = column
-        for t in range(swap):
-            _swap_out(state, work, base + t, saved[t], False)
-        independent = True
-        for t in range(swap):
-            independent = independent and put(target, state, work, base + t, entering[t])
-        new_density = log_target(target, state, work) if independent else -math.inf
-        if density - new_density < rng.standard_exponential():
-            density, accepted = new_density, accepted + 1
-        else:
-            for t in range(swap):
-                _swap_out(state, work, base + t, saved[t], True)
-    return accepted
-
-
-@kernel
-def _refill(target: Target, state: State, work: Collapsed, subset: Ints) -> bool:
+@hot
+def refill(target: Target, state: State, work: Collapsed, subset: Ints) -> bool:
+    """Replace the whole subset. Returns whether its columns are independent."""
     state.size[0] = len(subset)
     independent = True
     for place in range(len(subset)):
@@ -246,40 +248,26 @@ def _refill(target: Target, state: State, work: Collapsed, subset: Ints) -> bool
     return independent
 
 
-@hot
-def _log_jump_density(proposal: Proposal, subset: Ints) -> float:
-    total = -math.inf
-    for component in range(len(proposal.jump_empty)):
-        density = proposal.jump_empty[component]
-        for column in subset:
-            density += proposal.jump_odds[component, column]
-        total = np.logaddexp(total, density)
-    return total
-
-
 @kernel
-def jump(
-    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Collapsed
-) -> bool:
-    """Propose a whole new subset, from a mixture of independent draws of each column.
-
-    A subset with as many terms as rows fits any y, and has Bayes factor 1. A deep valley parts
-    such subsets from the small ones, which no move of one slot can cross.
-    """
-    odds = proposal.jump_odds[int(rng.random() * len(proposal.jump_odds))]
-    new, size = np.empty(len(odds), np.int64), 0
-    for column in range(len(odds)):
-        new[size] = column
-        size += rng.logistic() < odds[column]
-    if not target.prior.smallest <= size <= target.prior.largest:
-        return False
-    old = state.subset[: state.size[0]].copy()
-    before = log_target(target, state, work) - _log_jump_density(proposal, old)
-    if _refill(target, state, work, new[:size]):
-        after = log_target(target, state, work) - _log_jump_density(proposal, new[:size])
-        if before - after < rng.standard_exponential():
-            return True
-    state.size[0] = len(old)
+def try_subset(
+    rng: np.random.Generator,
+    target: Target,
+    state: State,
+    work: Collapsed,
+    new: Ints,
+    new_g: float,
+    log_proposal_ratio: float,
+) -> None:
+    """A Metropolis-Hastings step to a whole new subset and g."""
+    if not target.prior.smallest <= len(new) <= target.prior.largest:
+        return
+    old, old_g = state.subset[: state.size[0]].copy(), state.g[0]
+    before = log_target(target, state, work)
+    state.g[0] = new_g
+    if refill(target, state, work, new):
+        log_ratio = log_target(target, state, work) - before + log_proposal_ratio
+        if -log_ratio < rng.standard_exponential():
+            return
+    state.size[0], state.g[0] = len(old), old_g
     linalg.copy(state.subset[: len(old)], old)
     _refresh(target, state, work)
-    return False

@@ -5,114 +5,53 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.collapsed import Collapsed, fit, log_evidence, unexplained
 from bayesieve.inference.kernels.compile import hot, kernel
-from bayesieve.inference.kernels.normal import positive_normal
+from bayesieve.inference.kernels.density import (
+    add_factor,
+    effect_precision,
+    linear_predictor,
+    log_g_prior,
+)
+from bayesieve.inference.kernels.likelihood import call_draw_latent
+from bayesieve.inference.kernels.moves.collapsed import Collapsed, fit, log_evidence, unexplained
 from bayesieve.inference.kernels.products import product_basis
-from bayesieve.inference.kernels.types import FIXED_G, HYPER_G, Factors, State, Target
+from bayesieve.inference.kernels.types import Factors, State, Target
 from bayesieve.models.checks import Floats
 
+G_STEPS = 5
+"""Metropolis steps on log g in one draw of it. They cost little beside the fit that they share."""
 
-@hot
-def add_factor(out: Floats, scale: float, factors: Factors, f: int, nuisance: Floats) -> None:
-    """out += scale · ZU, for one factor."""
-    terms, codes = factors.terms[f + 1] - factors.terms[f], factors.codes[f]
-    for term in range(terms):
-        effects, design = (
-            nuisance[factors.effects[f] + term :],
-            factors.design[factors.terms[f] + term],
-        )
-        for i in range(len(out)):
-            out[i] += scale * design[i] * effects[codes[i] * terms]
-
-
-@kernel
-def nuisance_mean(target: Target, state: State) -> Floats:
-    """All of the linear predictor but X̃γβ."""
-    mean = target.offset.copy()
-    for t in range(target.factors.effects[0]):
-        linalg.add(mean, state.nuisance[t], target.table[len(target.rough) + t])
-    for f in range(len(target.factors.codes)):
-        add_factor(mean, 1.0, target.factors, f, state.nuisance)
-    return mean
-
-
-@kernel
-def linear_predictor(target: Target, state: State) -> Floats:
-    """η, in a model without interactions."""
-    eta = nuisance_mean(target, state)
-    linalg.combine(eta, 1.0, state.beta, target.table, state.subset[: state.size[0]])
-    return eta
+G_STEP_SIZE = 4.0
+"""Their spread with no column selected. The posterior narrows as the root of the rank."""
 
 
 @kernel
 def draw_latent(rng: np.random.Generator, target: Target, state: State) -> None:
-    """L | β, U, y: truncated Gaussians."""
-    eta, sign = linear_predictor(target, state), target.response
-    for i in range(len(eta)):
-        state.latent[i] = sign[i] * positive_normal(rng, sign[i] * eta[i])
-
-
-@kernel
-def _inverse(matrix: Floats) -> Floats:
-    factor, inverse = matrix.copy(), np.zeros(matrix.shape)
-    linalg.cholesky(factor, len(factor))
-    for t in range(len(factor)):
-        inverse[t, t] = 1.0
-        linalg.solve_transposed(factor, inverse[t])
-        linalg.solve(factor, inverse[t])
-    return inverse
-
-
-@kernel
-def effect_precision(factors: Factors, f: int, state: State) -> Floats:
-    """A⁻¹ for one level of a factor."""
-    terms = factors.terms[f + 1] - factors.terms[f]
-    covariance = state.covariance[factors.entries[f] : factors.entries[f + 1]]
-    if len(covariance) > 1:
-        return _inverse(covariance.reshape((terms, terms)))
-    precision = np.zeros((terms, terms))
-    for t in range(terms):
-        precision[t, t] = 1 / covariance[0]
-    return precision
-
-
-@kernel
-def effect_squares(factors: Factors, state: State) -> float:
-    """U'A⁻¹U over all factors."""
-    total = 0.0
-    for f in range(len(factors.codes)):
-        precision = effect_precision(factors, f, state)
-        for start in range(factors.effects[f], factors.effects[f + 1], len(precision)):
-            for t in range(len(precision)):
-                total += state.nuisance[start + t] * linalg.dot(
-                    precision[t], state.nuisance[start:]
-                )
-    return total
-
-
-@hot
-def _log_g_prior(target: Target, g: float) -> float:
-    """The density of log g: hyper-g with a = 3, or g ~ InverseGamma(1/2, n/2)."""
-    if target.g_prior == HYPER_G:
-        return math.log(g) - 1.5 * math.log1p(g)
-    return -0.5 * math.log(g) - 0.5 * len(target.response) / g
+    """L | β, U, y."""
+    arguments = rng, target.family.data, linear_predictor(target, state), state.latent
+    call_draw_latent(target.family.functions.draw_latent, arguments)
 
 
 @hot
 def draw_g_and_noise(
     rng: np.random.Generator, target: Target, state: State, work: Collapsed
 ) -> None:
-    """g | γ, by Metropolis steps on log g, then σ² | g, γ. β is integrated out of both."""
+    """g | γ, then σ² | g, γ, where they are learned. β is integrated out of both."""
     explained, rank = fit(target, work, state.subset[: state.size[0]])
-    g, density = state.g[0], -math.inf
-    for step in range(0 if target.g_prior == FIXED_G else 6):
-        new_g = g * math.exp(rng.standard_normal() * 4 / math.sqrt(1 + rank)) if step else g
-        new = log_evidence(target, work, 1.0, new_g, explained, rank) + _log_g_prior(target, new_g)
-        if density - new < rng.standard_exponential():
-            g, density = new_g, new
-    squares = unexplained(work, g, explained)
-    state.g[0], state.noise[0] = g, 0.5 * squares / rng.standard_gamma(0.5 * work.freedom)
+    g, noise = state.g[0], state.noise[0]
+    if len(target.slab.log_density):
+        density = log_evidence(target, work, noise, g, explained, rank)
+        density += log_g_prior(target.slab, g)
+        for _ in range(G_STEPS):
+            new_g = g * math.exp(rng.standard_normal() * G_STEP_SIZE / math.sqrt(1 + rank))
+            new_density = log_evidence(target, work, noise, new_g, explained, rank)
+            new_density += log_g_prior(target.slab, new_g)
+            if density - new_density < rng.standard_exponential():
+                g, density = new_g, new_density
+        state.g[0] = g
+    if target.learns_noise:
+        squares = unexplained(work, g, explained)
+        state.noise[0] = 0.5 * squares / rng.standard_gamma(0.5 * work.freedom)
 
 
 @hot
@@ -169,10 +108,10 @@ def draw_coefficients(rng: np.random.Generator, target: Target, state: State) ->
     fixed, products = factors.effects[0], len(target.standardised) > 0
     source = product_basis(target, subset) if products else target.table
     size = fixed + (len(source) if products else len(subset))
-    design = np.empty((size + 1, len(target.response)))
+    design = np.empty((size + 1, len(target.offset)))
     for t in range(size):
         if t < fixed:
-            linalg.copy(design[t], target.table[len(target.rough) + t])
+            linalg.copy(design[t], target.table[target.columns + t])
         else:
             linalg.copy(design[t], source[t - fixed if products else subset[t - fixed]])
     response, rows = design[size], np.arange(size + 1)
@@ -238,4 +177,4 @@ def draw_covariances(rng: np.random.Generator, factors: Factors, state: State) -
             linalg.solve(scale, root)
             for other in range(width):
                 linalg.add(precision[other], root[other], root)
-        linalg.copy(state.covariance[first:last], _inverse(precision).reshape(width * width))
+        linalg.copy(state.covariance[first:last], linalg.inverse(precision).reshape(width * width))

@@ -5,8 +5,8 @@ the slot is a draw of an auxiliary variable, so each option's target is its post
 chance that it would have opened this slot. Swaps, births and deaths are all this one move.
 
 Many options are screened cheaply, by Metropolis steps on a surrogate that has the exact base
-prior and a rough likelihood. These steps are reversible, so the move that called them need only
-correct the last option: exact over rough likelihood, new over old.
+prior and a approximate likelihood. These steps are reversible, so the move that called them need only
+correct the last option: exact over approximate, new over old.
 """
 
 import math
@@ -17,21 +17,27 @@ import numpy as np
 from bayesieve.inference.kernels.compile import hot
 from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_end
 from bayesieve.inference.kernels.scores import score, tilt
-from bayesieve.inference.kernels.types import NONE, Prior, Proposal
+from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
 from bayesieve.models.checks import Floats, Ints
 
 _UNSCREENED = 0.1
 """The share of moves that skip the surrogate, and so get through where it misleads."""
 
 _STRONG = 5.0
-"""The rough evidence above which an error in a column's typical curvature would matter."""
+"""The approximate evidence above which an error in a column's typical curvature would matter."""
+
+_FLATTENED_FROM = 20.0
+"""The approximate evidence above which it counts half, as its errors grow with it."""
+
+_LEAST_LEFTOVER = 1e-4
+"""Below this share of a column's sum of squares, single precision cannot tell its slope."""
 
 
 class Surrogate(NamedTuple):
-    """What the rough likelihood reads."""
+    """What the approximate likelihood reads."""
 
     table: Floats  # X̃
-    rough: Floats  # X̃ in single precision
+    single: Floats  # X̃ in single precision
     residual: Floats  # (n,): a column's product with it is the slope in its coefficient
     curvature: Floats  # (p,): typical, in its coefficient
     cost: float  # of one more coefficient, in log evidence
@@ -40,41 +46,49 @@ class Surrogate(NamedTuple):
 
 
 @hot
-def vacancies(prior: Prior, proposal: Proposal, size: int) -> float:
+def vacancies(prior: PriorTables, proposal: Proposal, size: int) -> float:
     """The weight of the empty slots at this size, where a filled one weighs 1."""
     return proposal.vacancies + max(0.0, size - proposal.size) if size < prior.largest else 0.0
 
 
 @hot
-def open_slot(rng: np.random.Generator, prior: Prior, proposal: Proposal, subset: Ints) -> int:
+def open_slot(
+    rng: np.random.Generator, prior: PriorTables, proposal: Proposal, subset: Ints
+) -> int:
     """A place in `subset`, or its length for an empty slot; NONE to skip this move."""
     place = int(rng.random() * (len(subset) + vacancies(prior, proposal, len(subset))))
     if place >= len(subset):
         return len(subset) if len(subset) < prior.largest else NONE
-    return place if rng.random() < proposal.attempt[subset[place]] else NONE
+    return place if rng.random() < proposal.refill_chance[subset[place]] else NONE
 
 
 @hot
-def rough_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int) -> float:
+def screen_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int) -> float:
     """Half the squared z-score of column j, less the cost.
 
     A column's curvature halves when its near-twin is in the base, so a strong column's is
-    worked out for this base. Very strong evidence is flattened, as its errors grow with it.
+    worked out for this base.
     """
-    half_square = 0.5 * dot(surrogate.rough[j], surrogate.residual) ** 2 / surrogate.curvature[j]
+    half_square = 0.5 * dot(surrogate.single[j], surrogate.residual) ** 2 / surrogate.curvature[j]
     if half_square > _STRONG:
         overlap = surrogate.scratch[: len(base)]
         cross(surrogate.table, base, surrogate.table[j], overlap)
-        half_square *= proposal.leftover[j] / max(complement(surrogate.gram, overlap, 1.0), 1e-4)
-    return float(min(half_square, 10.0 + 0.5 * half_square) - surrogate.cost)
+        leftover = max(complement(surrogate.gram, overlap, 1.0), _LEAST_LEFTOVER)
+        half_square *= proposal.leftover[j] / leftover
+    if half_square > _FLATTENED_FROM:
+        half_square = (half_square + _FLATTENED_FROM) / 2
+    return float(half_square - surrogate.cost)
 
 
 @hot
-def _empty_option(prior: Prior, proposal: Proposal, size: int, tries: int) -> tuple[float, float]:
+def _empty_option(
+    prior: PriorTables, proposal: Proposal, size: int, tries: int
+) -> tuple[float, float]:
     """The chance of proposing to leave the slot empty, and that option's log weight."""
     if size < prior.smallest:
         return 0.0, -math.inf
-    chance, empty = min(0.5, 2 / tries), vacancies(prior, proposal, size)
+    chance = min(0.5, 2 / tries)  # about twice in a screen
+    empty = vacancies(prior, proposal, size)
     openings = (size + 1 + vacancies(prior, proposal, size + 1)) * empty / (size + empty)
     odds = openings * (1 - chance) / chance
     return chance, prior.by_size[size] - prior.by_size[size + 1] + math.log(odds)
@@ -82,15 +96,15 @@ def _empty_option(prior: Prior, proposal: Proposal, size: int, tries: int) -> tu
 
 @hot
 def _draw_option(rng: np.random.Generator, proposal: Proposal, to_empty: float) -> int:
-    ticket = (rng.random() - to_empty) / (1 - to_empty) * len(proposal.urn)
-    return NONE if ticket < 0 else int(proposal.urn[min(int(ticket), len(proposal.urn) - 1)])
+    ticket = (rng.random() - to_empty) / (1 - to_empty) * len(proposal.lookup)
+    return NONE if ticket < 0 else int(proposal.lookup[min(int(ticket), len(proposal.lookup) - 1)])
 
 
 @hot
 def propose(
-    rng: np.random.Generator, prior: Prior, proposal: Proposal, base: Ints, current: int
+    rng: np.random.Generator, prior: PriorTables, proposal: Proposal, base: Ints, current: int
 ) -> tuple[int, float]:
-    """An option straight from the urn, and its Metropolis-Hastings log ratio but for evidence."""
+    """An option without a screen, and its Metropolis-Hastings log ratio but for evidence."""
     to_empty, empty_weight = _empty_option(prior, proposal, len(base), 1)
     option = _draw_option(rng, proposal, to_empty)
     if contains(base, option):
@@ -102,7 +116,7 @@ def propose(
 @hot
 def screen(
     rng: np.random.Generator,
-    prior: Prior,
+    prior: PriorTables,
     proposal: Proposal,
     base: Ints,
     current: int,
@@ -119,7 +133,7 @@ def screen(
         if step == 0 or (option != chosen and not contains(base, option)):
             new_evidence, new_weight = 0.0, empty_weight
             if option != NONE:
-                new_evidence = rough_evidence(surrogate, proposal, base, option)
+                new_evidence = screen_evidence(surrogate, proposal, base, option)
                 new_weight = new_evidence + proposal.bias[option]
             if step == 0:
                 first = new_evidence
@@ -141,7 +155,7 @@ def contains(subset: Ints, column: int) -> bool:
 @hot
 def accepts(
     rng: np.random.Generator,
-    prior: Prior,
+    prior: PriorTables,
     subset: Ints,
     base: int,
     current: int,
@@ -156,7 +170,7 @@ def accepts(
 @hot
 def sample_prior(
     rng: np.random.Generator,
-    prior: Prior,
+    prior: PriorTables,
     proposal: Proposal,
     subset: Ints,
     size: int,

@@ -15,12 +15,30 @@ import numpy as np
 
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
-from bayesieve.inference.kernels.conditionals import effect_precision, linear_predictor
-from bayesieve.inference.kernels.normal import log_likelihood
-from bayesieve.inference.kernels.slots import Surrogate, accepts, open_slot, screen
+from bayesieve.inference.kernels.density import (
+    companion_precision,
+    linear_predictor,
+    log_likelihood,
+)
+from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slot, screen
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.design import DEPENDENT
+
+_NEWTON_STEPS = 5
+"""The most steps towards b's mode. Each costs one pass over the likelihood."""
+
+_NEAR_ENOUGH = 12.0
+"""A squared step, in standard deviations, that leaves too little error to pay for another."""
+
+
+class Newton(NamedTuple):
+    """The proposal N(mean, 1/precision) for b. The log prior is -b·drift - b²·stiffness/2."""
+
+    mean: float
+    precision: float
+    drift: float
+    stiffness: float
 
 
 class Point(NamedTuple):
@@ -46,7 +64,7 @@ class Joint(NamedTuple):
     trial: Point
     line: Point
     columns: Floats  # (3, k + K), scratch
-    rough: Floats  # (n,), scratch in single precision
+    screen_residual: Floats  # (n,), scratch in single precision
 
 
 @kernel
@@ -57,23 +75,14 @@ def _point(size: int, n: int) -> Point:
 @kernel
 def enter(target: Target, proposal: Proposal, state: State, gram: Floats, metric: Floats) -> Joint:
     """Gather θ from the state, and factor the Gram matrix and M afresh."""
-    k, n, d, factors = len(target.companions), len(target.response), state.size[0], target.factors
+    k, n, d = len(target.companions), len(target.offset), state.size[0]
     room, noise, ridge = k + len(state.subset), state.noise[0], 1 / (state.g[0] * state.noise[0])
-    rows, precision, here = np.empty(room, np.int64), np.zeros((k, k)), _point(room, n)
+    rows, here = np.empty(room, np.int64), _point(room, n)
+    precision = companion_precision(target, state)
     for t in range(k + d):
-        rows[t] = len(target.rough) + t if t < k else state.subset[t - k]
+        rows[t] = target.columns + t if t < k else state.subset[t - k]
         here.theta[t] = state.nuisance[target.companions[t]] if t < k else state.beta[t - k]
     linalg.copy(here.eta, linear_predictor(target, state))
-    start = factors.effects[0]
-    for t in range(start):
-        precision[t, t] = target.fixed_precision
-    for f in range(len(factors.codes)):
-        if factors.companion[f]:
-            block = effect_precision(factors, f, state)
-            for _ in range(factors.effects[f], factors.effects[f + 1], len(block)):
-                for t in range(len(block)):
-                    linalg.add(precision[start + t, start:][: len(block)], 1 / noise, block[t])
-                start += len(block)
     linalg.gram(target.table, rows[k : k + d], gram)
     weighted = np.empty(n)
     for t in range(k + d):
@@ -85,9 +94,19 @@ def enter(target: Target, proposal: Proposal, state: State, gram: Floats, metric
             linalg.add(metric[t, t : k + d], ridge, gram[t - k, t - k :])
     linalg.cholesky(gram, d)
     linalg.cholesky(metric, k + d)
-    points = _point(room, n), _point(room, n), _point(room, n)
-    scratch = np.empty((3, room)), np.empty(n, np.float32)
-    return Joint(rows, precision, ridge, gram, metric, here, *points, *scratch)
+    return Joint(
+        rows=rows,
+        precision=precision,
+        ridge=ridge,
+        gram=gram,
+        metric=metric,
+        here=here,
+        base=_point(room, n),
+        trial=_point(room, n),
+        line=_point(room, n),
+        columns=np.empty((3, room)),
+        screen_residual=np.empty(n, np.float32),
+    )
 
 
 @hot
@@ -121,13 +140,11 @@ def _pull(work: Joint, point: Point, size: int) -> float:
 @hot
 def likelihood_at(target: Target, state: State, point: Point) -> float:
     """The log-likelihood at a point, whose slope and curve it fills in."""
-    return log_likelihood(
-        target.probit, target.response, state.noise[0], point.eta, point.slope, point.curve
-    )
+    return log_likelihood(target, state, point.eta, point.slope, point.curve)
 
 
 @hot
-def _move(out: Point, start: Point, b: float, line: Point, size: int) -> None:
+def move(out: Point, start: Point, b: float, line: Point, size: int) -> None:
     """out = start + b · line."""
     for t in range(size):
         out.theta[t] = start.theta[t] + b * line.theta[t]
@@ -158,29 +175,26 @@ def _along(line: Point, point: Point) -> tuple[float, float]:
 
 
 @hot
-def _newton(target: Target, state: State, work: Joint, last: int) -> tuple[float, ...]:
-    """The proposal N(mean, 1/precision) for b, and the prior's log-density along the line.
-
-    That is a constant, less b·drift + b²·stiffness/2. It returns all four, in that order.
-    """
+def _newton(target: Target, state: State, work: Joint, last: int) -> Newton:
+    """The proposal for b, from the base."""
     stiffness = _pull(work, work.line, last + 1)
     drift = linalg.dot(work.base.theta[:last], work.line.pull)
     mean, precision, point = 0.0, 1.0, work.base
-    for _ in range(5):
+    for _ in range(_NEWTON_STEPS):
         slope, curve = _along(work.line, point)
         precision = curve + stiffness
         step = (slope - drift - mean * stiffness) / precision
         mean += step
-        if step**2 * precision < 12 or not target.probit:
+        if step**2 * precision < _NEAR_ENOUGH or target.family.quadratic:
             break
         point = work.trial
-        _move(point, work.base, mean, work.line, 0)
+        move(point, work.base, mean, work.line, 0)
         likelihood_at(target, state, point)
-    return mean, precision, drift, stiffness
+    return Newton(mean, precision, drift, stiffness)
 
 
 @hot
-def line_weight(work: Joint, last: int, b: float, newton: tuple[float, ...]) -> float:
+def line_weight(work: Joint, last: int, b: float, newton: Newton) -> float:
     """log of prior over proposal at b, relative to the prior of the base."""
     mean, precision, drift, stiffness = newton
     place = last - len(work.precision)
@@ -221,13 +235,13 @@ def vacate(target: Target, state: State, work: Joint, place: int) -> tuple[int, 
         linalg.shift_to_end(work.here.theta[:size], k + place)
         last, b = size - 1, work.here.theta[size - 1]
         _set_line(target, work, last)
-    _move(work.base, work.here, -b, work.line, last)
+    move(work.base, work.here, -b, work.line, last)
     work.base.theta[last] = 0.0
     return last, likelihood_at(target, state, work.base)
 
 
 @hot
-def _gradient(target: Target, work: Joint, point: Point, out: Floats) -> float:
+def whitened_gradient(target: Target, work: Joint, point: Point, out: Floats) -> float:
     """out = R⁻ᵀ ∇ log posterior, with R'R = M. Returns θ'Pθ."""
     squares = _pull(work, point, len(out))
     linalg.cross(target.table, work.rows[: len(out)], point.slope, out)
@@ -237,12 +251,12 @@ def _gradient(target: Target, work: Joint, point: Point, out: Floats) -> float:
 
 
 @hot
-def rough_residual(
+def prepare_screen(
     target: Target, proposal: Proposal, state: State, work: Joint, last: int
 ) -> None:
-    """Fill `work.rough`: a column's product with it is σ times the slope along its line."""
+    """Fill `work.screen_residual`: a column's product with it is σ times the slope along its line."""
     step, change, base, noise = work.columns[0, :last], work.trial.eta, work.base, state.noise[0]
-    _gradient(target, work, base, step)
+    whitened_gradient(target, work, base, step)
     linalg.solve(work.metric, step)
     for i in range(len(change)):
         change[i] = 0.0
@@ -250,7 +264,7 @@ def rough_residual(
     for i in range(len(change)):
         shrinkage = work.ridge * (base.eta[i] + change[i] - target.offset[i])
         slope = base.slope[i] - proposal.weights[i] / noise * change[i] - shrinkage
-        work.rough[i] = math.sqrt(noise) * slope
+        work.screen_residual[i] = math.sqrt(noise) * slope
 
 
 @hot
@@ -274,13 +288,19 @@ def joint_moves(
     saved: Floats,
     moves: int,
     tries: int,
-) -> int:
-    """Refill one slot at a time (see `slots`). Returns how many moves were accepted."""
-    prior, k, accepted = target.prior, len(work.precision), 0
+) -> None:
+    """Refill one slot at a time (see `slots`)."""
+    prior, k = target.prior, len(work.precision)
     subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
     cost = 0.5 * math.log1p(proposal.weights.mean() * state.g[0])
     surrogate = Surrogate(
-        target.table, target.rough, work.rough, proposal.curvature, cost, work.gram, work.columns[0]
+        target.table,
+        target.single,
+        work.screen_residual,
+        proposal.curvature,
+        cost,
+        work.gram,
+        work.columns[0],
     )
     for _ in range(moves):
         place = open_slot(rng, prior, proposal, subset[: state.size[0]])
@@ -289,7 +309,7 @@ def joint_moves(
         current = subset[place] if place < state.size[0] else NONE
         last, new_likelihood = vacate(target, state, work, place)
         if tries > 1:
-            rough_residual(target, proposal, state, work, last)
+            prepare_screen(target, proposal, state, work, last)
         option, odds = screen(rng, prior, proposal, subset[: last - k], current, tries, surrogate)
         if option == current:
             continue
@@ -303,48 +323,14 @@ def joint_moves(
                 continue
             _set_line(target, work, last)
             newton = _newton(target, state, work, last)
-            b = newton[0] + rng.standard_normal() / math.sqrt(newton[1])
-            _move(work.trial, work.base, b, work.line, 0)
+            b = newton.mean + rng.standard_normal() / math.sqrt(newton.precision)
+            move(work.trial, work.base, b, work.line, 0)
             new_likelihood = likelihood_at(target, state, work.trial)
             log_ratio += line_weight(work, last, b, newton)
         if accepts(rng, prior, subset, last - k, current, option, log_ratio + new_likelihood):
-            _move(work.here, work.base, b, work.line, last + 1)
+            move(work.here, work.base, b, work.line, last + 1)
             state.size[0] = last - k + (option != NONE)
-            likelihood, accepted = new_likelihood, accepted + 1
+            likelihood = new_likelihood
         elif current != NONE:
             _swap_out(work, last, saved, True)
             work.rows[last] = current
-    return accepted
-
-
-@hot
-def hamiltonian_step(
-    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Joint
-) -> float:
-    """A Hamiltonian step on θ with mass matrix M. Returns its acceptance probability."""
-    size, point = len(work.precision) + state.size[0], work.trial
-    momentum, force, velocity = (
-        work.columns[0, :size],
-        work.columns[1, :size],
-        work.columns[2, :size],
-    )
-    step = proposal.step_size * min(1.0, (proposal.size + 5) / (state.size[0] + 5)) ** 0.5
-    leaps = min(10, int(1.3 / step) + 1)
-    step *= 0.7 + 0.6 * rng.random()
-    _move(point, work.here, 0.0, work.here, size)
-    for t in range(size):
-        momentum[t] = rng.standard_normal()
-    energy = -likelihood_at(target, state, point) + 0.5 * _gradient(target, work, point, force)
-    start = energy + 0.5 * linalg.dot(momentum, momentum)
-    for _ in range(leaps):
-        linalg.add(momentum, 0.5 * step, force)
-        linalg.copy(velocity, momentum)
-        linalg.solve(work.metric, velocity)
-        linalg.add(point.theta[:size], step, velocity)
-        linalg.combine(point.eta, step, velocity, target.table, work.rows[:size])
-        energy = -likelihood_at(target, state, point) + 0.5 * _gradient(target, work, point, force)
-        linalg.add(momentum, 0.5 * step, force)
-    error = energy + 0.5 * linalg.dot(momentum, momentum) - start
-    if error < rng.standard_exponential():
-        _move(work.here, point, 0.0, point, size)
-    return math.exp(-max(error, 0.0)) if error == error else 0.0

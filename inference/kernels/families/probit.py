@@ -1,4 +1,4 @@
-"""The probit likelihood, and draws of its latent variable."""
+"""The probit likelihood, and draws of its latent variable. `data[0]` is y, as 0 and 1."""
 
 import math
 
@@ -9,6 +9,10 @@ from bayesieve.inference.kernels.compile import hot
 from bayesieve.models.checks import Floats
 
 _LOW, _HIGH, _PER_UNIT = -24.0, 8.5, 8
+"""The table's range and pieces. Below it a series is exact; above it Φ rounds to 1."""
+
+_TAIL = -0.3
+"""Below this mean, the exponential proposal wastes fewer draws than plain rejection."""
 
 
 def _pieces() -> Floats:
@@ -22,11 +26,14 @@ def _pieces() -> Floats:
 _PIECES = _pieces()
 
 
-@hot
-def _probit(sign: Floats, eta: Floats, slope: Floats, curve: Floats) -> float:
-    total, beyond = 0.0, 0
+def log_likelihood(
+    data: Floats, noise: float, parameters: Floats, eta: Floats, slope: Floats, curve: Floats
+) -> float:
+    """Σ log Φ(±η), by table."""
+    y, total, beyond = data[0], 0.0, 0
     for i in range(len(eta)):  # free of calls and branches, so that it vectorises
-        x = sign[i] * eta[i]
+        sign = 2 * y[i] - 1
+        x = sign * eta[i]
         inside = x > _LOW
         position = ((min(x, _HIGH) if inside else _HIGH) - _LOW) * _PER_UNIT
         piece, t = np.uint64(np.int64(position)), position - np.floor(position)
@@ -36,36 +43,23 @@ def _probit(sign: Floats, eta: Floats, slope: Floats, curve: Floats) -> float:
             ratio = ratio * t + value
         total += value * t + _PIECES[piece, 0]
         ratio *= _PER_UNIT
-        slope[i], curve[i] = sign[i] * ratio, ratio * (ratio + x)
+        slope[i], curve[i] = sign * ratio, ratio * (ratio + x)
         beyond += not inside
     for i in range(len(eta) if beyond else 0):
-        x = sign[i] * eta[i]
+        sign = 2 * y[i] - 1
+        x = sign * eta[i]
         if not x > _LOW:  # the asymptotic series of Mills' ratio
             w = 1 / (x * x)
             ratio = -x / (1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w))))
             total -= 0.5 * x * x + math.log(ratio * math.sqrt(2 * math.pi))
-            slope[i], curve[i] = sign[i] * ratio, 1 - w
-    return total
-
-
-@hot
-def log_likelihood(
-    probit: bool, response: Floats, noise: float, eta: Floats, slope: Floats, curve: Floats
-) -> float:
-    """log p(y | η) up to a constant. Fills in its slope, and minus its second derivative."""
-    if probit:
-        return _probit(response, eta, slope, curve)
-    total = 0.0
-    for i in range(len(eta)):
-        slope[i], curve[i] = (response[i] - eta[i]) / noise, 1 / noise
-        total -= 0.5 * slope[i] * (response[i] - eta[i])
+            slope[i], curve[i] = sign * ratio, 1 - w
     return total
 
 
 @hot
 def positive_normal(rng: np.random.Generator, mean: float) -> float:
     """N(mean, 1) given that it is positive; far in the tail by Robert's exponential proposal."""
-    if mean > -0.3:
+    if mean > _TAIL:
         while True:
             value = mean + rng.standard_normal()
             if value > 0:
@@ -75,3 +69,10 @@ def positive_normal(rng: np.random.Generator, mean: float) -> float:
         value = rng.standard_exponential() / rate
         if not 0.5 * (value - mean - rate) ** 2 > rng.standard_exponential():
             return value
+
+
+def draw_latent(rng: np.random.Generator, data: Floats, eta: Floats, latent: Floats) -> None:
+    """L | η, y: truncated Gaussians."""
+    for i in range(len(eta)):
+        sign = 2 * data[0, i] - 1
+        latent[i] = sign * positive_normal(rng, sign * eta[i])

@@ -1,0 +1,41 @@
+"""A proposal of a whole new subset, from a mixture of independent draws of each column.
+
+A subset with as many terms as rows fits any y, and has Bayes factor 1. A deep valley parts such
+subsets from the small ones, which no move of one slot can cross.
+"""
+
+import math
+
+import numpy as np
+
+from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.moves.collapsed import Collapsed, try_subset
+from bayesieve.inference.kernels.types import Proposal, State, Target
+from bayesieve.models.checks import Ints
+
+
+@hot
+def _log_density(proposal: Proposal, subset: Ints) -> float:
+    total = -math.inf
+    for component in range(len(proposal.redraw_empty)):
+        density = proposal.redraw_empty[component]
+        for column in subset:
+            density += proposal.redraw_odds[component, column]
+        total = np.logaddexp(total, density)
+    return total
+
+
+@kernel
+def redraw(
+    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Collapsed
+) -> None:
+    """One Metropolis-Hastings step."""
+    odds = proposal.redraw_odds[int(rng.random() * len(proposal.redraw_odds))]
+    new, size = np.empty(len(odds), np.int64), 0
+    for column in range(len(odds)):
+        if rng.logistic() < odds[column]:
+            new[size] = column
+            size += 1
+    back = _log_density(proposal, state.subset[: state.size[0]])
+    forth = _log_density(proposal, new[:size])
+    try_subset(rng, target, state, work, new[:size], state.g[0], back - forth)

@@ -1,0 +1,128 @@
+"""Moves on positive numbers: g, the effects' variances, and a family's own parameters.
+
+Given its coefficients a variance is narrow, and given the variance so are they. Where the data
+say little, each therefore holds the other back. A rescaling multiplies the coefficients by c and
+their variance by c², which leaves their prior as it is.
+"""
+
+import math
+
+import numpy as np
+
+from bayesieve.inference.kernels import linalg
+from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.density import (
+    add_factor,
+    effect_precision,
+    linear_predictor,
+    log_g_prior,
+    log_likelihood,
+)
+from bayesieve.inference.kernels.likelihood import call_log_remainder
+from bayesieve.inference.kernels.moves.conditionals import G_STEP_SIZE, G_STEPS
+from bayesieve.inference.kernels.types import State, Target
+from bayesieve.models.checks import Floats
+
+_WIDEST, _NARROWEST = 1.5, 0.03
+"""A step in log c has a spread drawn between these, so that it needs no tuning."""
+
+_SLICE_WIDTH = 4.0
+"""The first bracket around the log of a family's parameter. It only shrinks."""
+
+_MOST_SHRINKS = 60
+"""By then the bracket is lost in rounding."""
+
+
+@hot
+def _log_step(rng: np.random.Generator) -> float:
+    return float(rng.standard_normal() * _WIDEST * (_NARROWEST / _WIDEST) ** rng.random())
+
+
+@kernel
+def _gain(target: Target, state: State, part: Floats, c: float) -> float:
+    """The change in the log-likelihood if this part of η is multiplied by c."""
+    eta, slope, curve = linear_predictor(target, state), np.empty(len(part)), np.empty(len(part))
+    before = log_likelihood(target, state, eta, slope, curve)
+    linalg.add(eta, c - 1, part)
+    return log_likelihood(target, state, eta, slope, curve) - before
+
+
+@kernel
+def _selected_part(target: Target, state: State) -> Floats:
+    part = np.zeros(len(target.offset))
+    linalg.combine(part, 1.0, state.beta, target.table, state.subset[: state.size[0]])
+    return part
+
+
+@kernel
+def draw_g(rng: np.random.Generator, target: Target, state: State) -> None:
+    """g | β, by Metropolis steps on log g."""
+    part, size, g = _selected_part(target, state), state.size[0], state.g[0]
+    squares = linalg.dot(part, part) / state.noise[0]
+    for _ in range(G_STEPS):
+        step = rng.standard_normal() * G_STEP_SIZE / math.sqrt(1 + size)
+        new = g * math.exp(step)
+        log_ratio = log_g_prior(target.slab, new) - log_g_prior(target.slab, g)
+        log_ratio -= 0.5 * (size * step + squares * (1 / new - 1 / g))
+        if -log_ratio < rng.standard_exponential():
+            g = new
+    state.g[0] = g
+
+
+@kernel
+def rescale_slab(rng: np.random.Generator, target: Target, state: State) -> None:
+    """β and g together."""
+    c, g = math.exp(_log_step(rng)), state.g[0]
+    log_ratio = log_g_prior(target.slab, c * c * g) - log_g_prior(target.slab, g)
+    log_ratio += _gain(target, state, _selected_part(target, state), c)
+    if -log_ratio < rng.standard_exponential():
+        state.g[0] = c * c * g
+        linalg.add(state.beta[: state.size[0]], c - 1, state.beta)
+
+
+@kernel
+def rescale_factor(rng: np.random.Generator, target: Target, state: State, f: int) -> None:
+    """One factor's U and A together."""
+    factors, log_c = target.factors, _log_step(rng)
+    c, first, last = math.exp(log_c), factors.entries[f], factors.entries[f + 1]
+    precision = effect_precision(factors, f, state)
+    width = 1 if last - first == 1 else len(precision)
+    trace = 0.0  # of the inverse-Wishart's scale times A⁻¹
+    for t in range(width):
+        trace += linalg.dot(precision[t, :width], factors.scale[first + t * width :])
+    part = np.zeros(len(target.offset))
+    add_factor(part, 1.0, factors, f, state.nuisance)
+    log_ratio = -factors.freedom[f] * width * log_c - 0.5 * trace * (1 / (c * c) - 1)
+    if -log_ratio - _gain(target, state, part, c) < rng.standard_exponential():
+        effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
+        linalg.add(effects, c - 1, effects)
+        linalg.add(state.covariance[first:last], c * c - 1, state.covariance[first:last])
+
+
+@hot
+def _log_posterior(
+    target: Target, state: State, eta: Floats, scratch: Floats, which: int, log_value: float
+) -> float:
+    """Set one of the family's parameters, and give the density of its log."""
+    state.parameters[which] = math.exp(log_value)
+    arguments = target.family.data, state.parameters
+    remainder = call_log_remainder(target.family.functions.log_remainder, arguments)
+    return float(remainder + log_value + log_likelihood(target, state, eta, scratch[0], scratch[1]))
+
+
+@kernel
+def draw_parameters(rng: np.random.Generator, target: Target, state: State) -> None:
+    """Each of the family's parameters given η, by a slice step on its log (Neal 2003)."""
+    eta, scratch = linear_predictor(target, state), np.empty((2, len(target.offset)))
+    for which in range(len(state.parameters)):
+        start = math.log(state.parameters[which])
+        level = _log_posterior(target, state, eta, scratch, which, start)
+        level -= rng.standard_exponential()
+        low = start - _SLICE_WIDTH * rng.random()
+        high = low + _SLICE_WIDTH
+        for _ in range(_MOST_SHRINKS):
+            trial = low + (high - low) * rng.random()
+            if _log_posterior(target, state, eta, scratch, which, trial) > level:
+                break
+            low, high = (trial, high) if trial < start else (low, trial)
+            state.parameters[which] = math.exp(start)

@@ -1,0 +1,116 @@
+"""From a promising subset to an explanation: one that no change of one column improves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesieve.inference.sampling.search import scouts
+from bayesieve.inference.sampling.search.evidence import Evidence, Fit
+from bayesieve.inference.sampling.search.pool import Pool
+from bayesieve.models.checks import Floats, Ints
+
+_MOST_STEPS = 20
+"""Of one climb. Scouts start it near the top, and the chains finish what it leaves."""
+
+_WORTH_A_FIT = -2.0
+"""A change is fitted if least squares predicts at least this gain in log density."""
+
+_PEAKS = 2
+"""How many sizes along one backward path are climbed from."""
+
+_HOPELESS = 30.0
+"""A second peak this far below the first, in log density, is not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The predicted gain in log density of each change of one column."""
+
+    add: Floats  # (P,)
+    drop: Floats  # (d,)
+    swap: Floats  # (d, P)
+    likeness: Floats  # (d, P): the squared partial correlation of the two, given the others
+
+
+@dataclass(frozen=True, eq=False)
+class Climber:
+    """Least squares on the pool suggests each step, and the evidence decides it."""
+
+    evidence: Evidence
+    pool: Pool
+
+    def occam(self, fit: Fit) -> float:
+        """What one more coefficient costs in log evidence."""
+        return float(np.log1p(fit.state.g[0] * fit.state.noise[0] * fit.weights.mean()) / 2)
+
+    def neighbours(self, fit: Fit) -> Neighbours:
+        """By the slope at the fit's mode, and the curvature of the pool."""
+        pool, own, size = self.pool, self.pool.positions(fit.subset), len(fit.subset)
+        by_size = np.append(self.evidence.by_size, -np.inf)
+        odds = self.evidence.target.prior.by_column[pool.columns]
+        cross = pool.whitened[own] @ pool.whitened.T
+        inverse = np.linalg.inv(cross[:, own] + scouts.LEAST_LEFTOVER * np.eye(size))
+        loadings, spread = inverse @ cross, inverse.diagonal()[:, None]
+        leftover = np.maximum(pool.squares - (loadings * cross).sum(axis=0), 0)
+        curvature = fit.weights.mean() + 1 / (fit.state.g[0] * fit.state.noise[0])
+        slopes, beta = pool.plain @ fit.slope / curvature, fit.state.beta[:size, None]
+
+        def gain(slopes: Floats, leftover: Floats) -> Floats:
+            usable = leftover > 10 * scouts.LEAST_LEFTOVER
+            gains = curvature * slopes**2 / (2 * np.where(usable, leftover, 1)) + odds
+            gains[..., own] = -np.inf
+            return np.where(usable, gains, -np.inf)
+
+        freed = loadings**2 / spread
+        loss = curvature * beta**2 / (2 * spread) + odds[own, None]
+        return Neighbours(
+            add=gain(slopes, leftover) - self.occam(fit) + by_size[size + 1] - by_size[size],
+            drop=self.occam(fit) - loss[:, 0] + by_size[size - 1] - by_size[size],
+            swap=gain(slopes + loadings * beta / spread, leftover + freed) - loss,
+            likeness=freed / np.maximum(leftover + freed, 1e-300),
+        )
+
+    def climb(self, columns: Ints, barred: Ints | None = None) -> Fit:
+        """Take the most promising change that improves the fit, until there is none."""
+        fit = self.evidence(columns[: self.evidence.largest])
+        if fit.log_density == -np.inf:
+            fit = self.evidence(columns[:0])
+        for _ in range(_MOST_STEPS):
+            tried = map(self.evidence, self._changes(fit, barred))
+            better = next((new for new in tried if new.log_density > fit.log_density + 1e-6), None)
+            if better is None:
+                break
+            fit = better
+        return fit
+
+    def _changes(self, fit: Fit, barred: Ints | None) -> list[Ints]:
+        near, subset, columns = self.neighbours(fit), fit.subset, self.pool.columns
+        if barred is not None:
+            near.add[barred] = near.swap[:, barred] = -np.inf
+        changes = [(near.add.max(), np.append(subset, columns[near.add.argmax()]))]
+        if len(subset):
+            slot, column = np.unravel_index(near.swap.argmax(), near.swap.shape)
+            changes.append((near.swap.max(), np.append(np.delete(subset, slot), columns[column])))
+            changes.append((near.drop.max(), np.delete(subset, near.drop.argmax())))
+        if len(self.evidence.target.standardised):  # least squares here knows no products
+            changes += [(0.0, np.delete(subset, slot)) for slot in range(len(subset))]
+        changes.sort(key=lambda change: -change[0])
+        return [new for gain, new in changes if gain > _WORTH_A_FIT]
+
+    def peaks(self, positions: Ints) -> list[Ints]:
+        """The best parts of a scout's subset, as columns: the peaks along its backward path."""
+        evidence, empty = self.evidence, self.evidence(positions[:0])
+        order, unexplained = scouts.backward(self.pool, positions)
+        sizes = np.arange(min(len(order), evidence.largest) + 1)
+        columns, unexplained = self.pool.columns[order], unexplained[sizes]
+        g = np.expm1(2 * self.occam(empty))
+        if evidence.learns_g:
+            signal = (1 - unexplained) / np.maximum(sizes, 1)
+            g = np.maximum(signal * (evidence.freedom - sizes) / unexplained, 1)
+        height = -evidence.freedom / 2 * np.log(unexplained + (1 - unexplained) / (1 + g))
+        height += evidence.by_size[sizes] - sizes * np.log1p(g) / 2
+        height[1:] += np.cumsum(evidence.target.prior.by_column[columns[: sizes[-1]]])
+        padded = np.pad(height, 1, constant_values=-np.inf)
+        tops = sizes[(height >= padded[:-2]) & (height > padded[2:])]
+        tops = tops[np.argsort(-height[tops], kind="stable")[:_PEAKS]]
+        return [columns[:size] for size in tops if height[size] > height.max() - _HOPELESS]

@@ -1,0 +1,161 @@
+"""The approximate posterior of an explanation, from the likelihood's value, slope and curvature.
+
+An explanation is the part of a subset that is needed. Under a fixed size, or a prior that expects
+many columns, the rest is filled with columns that explain nothing, and those are summed over.
+"""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from bayesieve.inference.kernels import laplace
+from bayesieve.inference.kernels.density import effect_precision, log_g_prior
+from bayesieve.inference.kernels.moves.effects import climb_effects
+from bayesieve.inference.kernels.products import product_basis
+from bayesieve.inference.kernels.scores import score
+from bayesieve.inference.kernels.types import State, Target
+from bayesieve.models.checks import Floats, Ints
+
+MOST_COLUMNS = 200
+"""In one explanation. Each step of the search costs their square."""
+
+_ROUNDS = 3
+"""Of refitting g, the variances and the large factors. Ranking explanations needs no more."""
+
+_PERFECT = 1e-12
+"""A fit counts as leaving at least this share of the empty subset's squares."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One subset at its mode."""
+
+    subset: Ints
+    log_density: float  # up to a constant that one `Evidence` shares
+    state: State  # holds the subset, its coefficients, and the fitted g and variances
+    slope: Floats  # (n,): a column's product with it is the slope in its coefficient
+    weights: Floats  # (n,): each row's curvature, in the same units as `slope`
+
+
+class Evidence:
+    """Laplace's approximation for any subset, with g, σ² and the variances near their best."""
+
+    def __init__(self, target: Target, state: State) -> None:
+        self.target, self.start = target, copy.deepcopy(state)
+        self.freedom = len(target.offset) - int(target.factors.effects[0])
+        self.largest = min(target.prior.largest, MOST_COLUMNS, max(1, self.freedom // 2))
+        self.learns_g = len(target.slab.log_density) > 0
+        if self.learns_g:
+            self.start.g[0] = len(target.offset)
+        self.by_size = _summed_over_fillers(target, self.largest, float(self.start.g[0]))
+        self._fits: dict[bytes, Fit] = {}
+
+    def __call__(self, columns: Ints) -> Fit:
+        """The fit of these columns. Dependent ones have a log density of -inf."""
+        subset = np.sort(columns).astype(np.int64)
+        if subset.tobytes() not in self._fits:
+            self._fits[subset.tobytes()] = self._fit(subset)
+        return self._fits[subset.tobytes()]
+
+    def _fit(self, subset: Ints) -> Fit:
+        target, state = self.target, State(*(part.copy() for part in self.start))
+        k, growth = len(target.companions), np.ones(len(target.factors.codes))
+        large = np.flatnonzero(~target.factors.companion).tolist()
+        table, rows = self._table(subset)
+        for refits_left in reversed(range(_ROUNDS if self.learns_g or len(growth) else 1)):
+            mode, height = laplace.approximate(table, state, rows, state.g[0])
+            if height == -np.inf:
+                return Fit(subset, -np.inf, state, mode.slope, mode.curve)
+            laplace.place(target, state, subset, np.resize(mode.mode, k + len(subset)))
+            term = mode.mode[k:] @ table.table[rows]
+            if len(target.standardised):  # the basis of the products is not the columns
+                state.beta[:] = 0
+            height += sum(climb_effects(target, state, f) for f in large)
+            noise = float(state.noise[0])
+            if target.noise_varies:
+                squares = max(-2 * height, _PERFECT * self.freedom)
+                noise *= squares / self.freedom
+                height = -self.freedom / 2 * np.log(squares)
+            if refits_left:
+                growth = self._refit_variances(state, noise)
+                if self.learns_g:
+                    state.g[0] = _inside(target, term @ term / noise / (len(rows) + 1))
+        height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()
+        height += self._log_prior(subset) + self._log_variance_terms(growth)
+        if self.learns_g and len(rows):
+            height += log_g_prior(target.slab, state.g[0]) + np.log(4 * np.pi / (len(rows) + 1)) / 2
+        precision = state.noise[0] / noise
+        slope = precision * (mode.slope - term / (state.g[0] * state.noise[0]))
+        state.noise[0] = noise
+        return Fit(subset, float(height), state, slope, precision * mode.curve)
+
+    def _table(self, subset: Ints) -> tuple[Target, Ints]:
+        """A target and rows of its table that make the design. Products are not in the table."""
+        target = self.target
+        if not len(target.standardised):
+            return target, subset
+        basis = product_basis(target, subset)
+        table = np.vstack([basis, target.table[target.columns :]])
+        return target._replace(table=table, columns=len(basis)), np.arange(len(basis))
+
+    def _log_prior(self, subset: Ints) -> float:
+        prior = self.target.prior
+        tilt = prior.strength * score(prior, subset) if prior.strength else 0.0
+        return float(self.by_size[len(subset)] + prior.by_column[subset].sum() + tilt)
+
+    def _spread(self, f: int) -> tuple[Floats, float, float]:
+        """At the start: a factor's A⁻¹; its prior's scale times that; and how firmly A is held."""
+        factors, precision = (
+            self.target.factors,
+            effect_precision(self.target.factors, f, self.start),
+        )
+        scale = factors.scale[factors.entries[f] : factors.entries[f + 1]]
+        width = len(precision) if len(scale) > 1 else 1
+        count = factors.freedom[f] * width + factors.effects[f + 1] - factors.effects[f]
+        return precision, float(scale @ precision[:width, :width].ravel()), float(count)
+
+    def _refit_variances(self, state: State, noise: float) -> Floats:
+        """Let each factor's A grow, as it must in units of σ² where σ² falls. Returns how much."""
+        factors, growth = self.target.factors, np.ones(len(self.target.factors.codes))
+        for f in range(len(growth)):
+            precision, prior_squares, count = self._spread(f)
+            effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
+            by_level = effects.reshape(-1, len(precision))
+            squares = (by_level @ precision * by_level).sum() / noise
+            growth[f] = max(1.0, (prior_squares + squares) / count)
+        state.covariance[:] = self.start.covariance * np.repeat(growth, np.diff(factors.entries))
+        return growth
+
+    def _log_variance_terms(self, growth: Floats) -> float:
+        total = 0.0
+        for f in np.flatnonzero(growth > 1).tolist():
+            _, prior_squares, count = self._spread(f)
+            total -= (count * np.log(growth[f]) + prior_squares * (1 / growth[f] - 1)) / 2
+        return total
+
+
+def _inside(target: Target, g: float) -> float:
+    """g, brought to where its prior has mass. Below 1, a column is all but absent."""
+    slab = target.slab
+    heavy = np.flatnonzero(slab.log_density[:-1] > -np.inf)[[0, -1]]
+    low, high = np.exp(slab.start + slab.step * heavy)
+    return float(np.clip(max(g, 1.0), low, high))
+
+
+def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:
+    """By an explanation's size: the log prior of all subsets that hold it, times their evidence.
+
+    A filler's Bayes factor is the mean over p columns of noise: the integral of
+    exp(z²/2) / √(1 + g) under the normal density, out to the largest z to be expected.
+    """
+    prior, p = target.prior, target.columns
+    reach = np.sqrt(2 * np.log(p + 1))
+    filler = min(0.0, np.log(2 * reach / np.sqrt(2 * np.pi * (1 + g))))
+    filler += np.log(np.exp(prior.by_column).mean())
+    needed, size = np.arange(largest + 1)[:, None], np.arange(prior.smallest, prior.largest + 1)
+    extra = np.maximum(size - needed, 0)
+    ways = gammaln(p - needed + 1) - gammaln(extra + 1) - gammaln(p - size + 1)
+    terms = np.where(size >= needed, prior.by_size[size] + ways + extra * filler, -np.inf)
+    return np.asarray(logsumexp(terms, axis=1))

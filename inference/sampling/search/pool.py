@@ -1,0 +1,80 @@
+"""The columns that a search works on, as one least-squares problem.
+
+Near the empty subset's mode any likelihood is a weighted regression. The always-in columns and
+the random effects are regressed out of it, so that scouts see plain columns and a response.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from bayesieve.inference.kernels.density import effect_precision, linear_predictor
+from bayesieve.inference.kernels.types import Target
+from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.models.checks import Floats, Ints
+
+_LOOSER = 10.0
+"""The effects' variances count this many times, as a better fit would leave them in σ² units."""
+
+_LEAST_WEIGHT = 0.01
+"""Of a row, as a share of the mean. The working response is its slope over its weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """P columns. `whitened` and `response` have a row for each sample and each random effect."""
+
+    columns: Ints  # (P,), sorted
+    plain: Floats  # (P, n): of X̃
+    whitened: Floats
+    squares: Floats  # (P,): of `whitened`
+    response: Floats
+
+    @classmethod
+    def of(cls, target: Target, empty: Fit, columns: Ints) -> "Pool":
+        """The problem on these columns, with weights that average 1."""
+        weights = np.maximum(empty.weights, _LEAST_WEIGHT * empty.weights.mean())
+        response = linear_predictor(target, empty.state) - target.offset + empty.slope / weights
+        plain, unit = target.table[columns], weights.mean()
+        both = np.vstack([plain, response])
+        both *= np.sqrt(weights / unit)
+        nuisance = _nuisance(target, empty, np.sqrt(weights / unit), unit * empty.state.noise[0])
+        if nuisance.shape[1]:
+            both = np.hstack([both, np.zeros((len(both), nuisance.shape[0] - len(response)))])
+            if isinstance(nuisance, np.ndarray):
+                basis = np.linalg.qr(nuisance)[0]
+                both -= both @ basis @ basis.T
+            else:
+                both -= (nuisance @ splu(nuisance.T @ nuisance).solve(nuisance.T @ both.T)).T
+        return cls(columns, plain, both[:-1], np.vecdot(both[:-1], both[:-1]), both[-1])
+
+    def positions(self, columns: Ints) -> Ints:
+        """Where these columns are in the pool."""
+        return np.searchsorted(self.columns, columns)
+
+
+def _nuisance(target: Target, empty: Fit, roots: Floats, unit: float) -> Floats | sparse.csc_array:
+    """The weighted design of α, δ and U, over rows that stand for U's prior.
+
+    It is dense if all its columns are companions, where sparse algebra would be mostly overhead.
+    """
+    factors, n, fixed = target.factors, len(roots), int(target.factors.effects[0])
+    samples = np.arange(n)
+    rows, columns = [np.tile(samples, fixed)], [np.repeat(np.arange(fixed), n)]
+    values = [(target.table[target.columns :][:fixed] * roots).ravel()]
+    for f, codes in enumerate(factors.codes):
+        own = np.arange(factors.effects[f], factors.effects[f + 1])
+        precision = effect_precision(factors, f, empty.state).diagonal() / (_LOOSER * unit)
+        for term, design in enumerate(factors.design[factors.terms[f] : factors.terms[f + 1]]):
+            rows.append(samples)
+            columns.append(own[codes * len(precision) + term])
+            values.append(design * roots)
+        rows.append(n + own - fixed)
+        columns.append(own)
+        values.append(np.resize(np.sqrt(precision), len(own)))
+    shape = n + int(factors.effects[-1]) - fixed, int(factors.effects[-1])
+    cells = np.concatenate(rows), np.concatenate(columns)
+    matrix = sparse.coo_array((np.concatenate(values), cells), shape)
+    return matrix.toarray() if factors.companion.all() else matrix.tocsc()

@@ -1,0 +1,107 @@
+"""How long a run goes on: until its precision, its length, its time limit or Ctrl-C."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from bayesieve.inference.checkpoint import Checkpoint
+from bayesieve.inference.sampling.diagnostics import R_HAT, diagnose
+from bayesieve.inference.sampling.run import Problem, Run
+from bayesieve.inference.workers import Map
+
+FEWEST_DRAWS = 20
+"""Per chain. Fewer cannot be diagnosed."""
+
+_FIRST_CHECK = 2000
+"""Draws per chain. Sooner, a rare event has too often not shown itself."""
+
+_CHECKS_PER_DOUBLING = 4
+"""More would stop sooner, but also more often on a lucky estimate of the error."""
+
+_THIN_FROM, _MOST_KEPT = 4000, 128_000
+"""Draws per chain from which a run is halved: if neighbouring draws are alike, and in any case."""
+
+_FIRST_SEGMENT, _SEGMENT_GROWTH, _SEGMENT_SECONDS = 8, 8, 1.0
+"""Segments grow until they take this long, which is how soon Ctrl-C and the limit are seen."""
+
+_CHECKPOINT_SECONDS = 5.0
+"""The most work that a crash loses."""
+
+_LONGEST_FORECAST = 1e6
+"""For the progress bar: an infinite R-hat counts as this many times the draws so far."""
+
+
+def stages_of(
+    run: Run,
+    problem: Problem,
+    spread: Map[Problem],
+    show: Callable[[str, float], None],
+    draws: int | None,
+    precision: float | None,
+) -> Iterator[Run]:
+    """The run after each segment, until it is done.
+
+    The clock sets the segments' length, which changes no draw. Checks and thinning come at fixed
+    counts, so that a seed fixes where the run ends.
+    """
+    count, needed, note = _FIRST_SEGMENT, draws or _FIRST_CHECK, ""
+    while not (draws and run.kept >= draws):
+        if precision and run.kept and run.kept == _next_check(run.kept - 1):
+            subsets = run.subsets()
+            found = diagnose(subsets, problem.target.columns)
+            if found.meets(precision):
+                found = found.with_rivals(subsets, run.searched(problem).for_diagnosis())
+            if found.meets(precision):
+                return
+            mcse, r_hat = found.largest_mcse, found.largest_r_hat
+            shortfall = max((mcse / precision) ** 2, (r_hat - 1) / (R_HAT - 1))
+            needed = int(run.kept * run.thin * min(shortfall, _LONGEST_FORECAST))
+            note = f": error {mcse:.3f}, R-hat {r_hat:.3f}"
+            # Thinning bounds memory, and loses little where neighbouring draws are alike.
+            alike = mcse**2 * len(subsets) * run.kept > 1
+            if run.kept >= (_THIN_FROM if alike else _MOST_KEPT):
+                run = run.sliced(slice(1, None, 2))
+        if run.untuned:
+            show("Tuning", 1 - run.untuned / run.records[0].chain.tune)
+        else:
+            show(f"Sampling{note}", min(0.99, run.kept * run.thin / needed))
+        length = min(count, run.untuned or (draws or _next_check(run.kept)) - run.kept)
+        began, ends_tuning = time.monotonic(), length == run.untuned
+        run = run.extended(spread, length)
+        pace = length / max(time.monotonic() - began, 1e-3)
+        count = max(1, min(_SEGMENT_GROWTH * count, int(pace * _SEGMENT_SECONDS)))
+        # A run of a set length has the draws of `pm.sample`, whose chains cannot confer.
+        if ends_tuning and precision:
+            run = run.pooled(problem)
+        yield run
+
+
+def _next_check(kept: int) -> int:
+    """The first of 2000, 2500, 3000, 3500, 4000, 5000, ... that is above `kept`."""
+    check, step = _FIRST_CHECK, _FIRST_CHECK // _CHECKS_PER_DOUBLING
+    while check <= kept:
+        check += step
+        if check == 2 * _CHECKS_PER_DOUBLING * step:
+            step *= 2
+    return check
+
+
+def supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float) -> tuple[Run, str]:
+    """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short."""
+    began = written = time.monotonic()
+    stopped = ""
+    try:
+        for run in stages:
+            if time.monotonic() - began > limit and run.kept >= FEWEST_DRAWS:
+                stopped = "time_limit"
+                break
+            if store.path and time.monotonic() - written > _CHECKPOINT_SECONDS:
+                store.write(run.to_arrays())
+                written = time.monotonic()
+    except KeyboardInterrupt:
+        if run.kept < FEWEST_DRAWS:
+            raise
+        stopped = "interrupt"
+    finally:
+        if store.path:
+            store.write(run.to_arrays())
+    return run, stopped
