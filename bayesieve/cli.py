@@ -18,7 +18,7 @@ _AS_OPTIONS = {
     r"\b(positive|decimal|sheet|precision|draws|tune|chains|checkpoint)=": r"--\1 ",
     r"\btime_limit=": "--time-limit ",
     r"\bmax_size\b=?": "--max-size ",
-    r"bs\.standardize_within\(X, groups\) first": "--standardize-within",
+    r"\bstandardize_within\b=?": "--standardize-within ",
     r"bs\.(sample|exact)\b(\(model\))?": r"--engine \1",
     r"or take it out of X\b": "or name it in --groups, --covariates or --exclude",
     r"\s+": " ",

@@ -16,15 +16,14 @@ from bayesieve.inference.posterior import Posterior
 from bayesieve.models import data
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError, listing, probability, warn, whole_number
-from bayesieve.models.effects import level_name
 from bayesieve.models.knowledge import Score
+from bayesieve.models.labels import positions
 from bayesieve.models.priors import Prior
 from bayesieve.output import check_free, unused, write_csv
 from bayesieve.tables import ID_NAME
 
 _OUTPUTS = ("result.nc", "summary.csv", "report.html")
 _SAMPLER_OPTIONS = ("precision", "time_limit", "draws", "tune", "chains")
-_FEWEST_TO_SCALE = 5
 
 
 def fit(options: Namespace) -> int:
@@ -33,15 +32,10 @@ def fit(options: Namespace) -> int:
     inputs = options.table, options.outcome, options.pathways, options.network, options.checkpoint
     check_free([folder / name for name in _OUTPUTS], options.overwrite, inputs)
     probability("--fdr", options.fdr)
-    model, scales = _model(options)
+    model = _model(options)
     print(model, flush=True)
     post = _run(model, options)
-    kept = {"command": shlex.join(["bayesieve", *options.words]), "standardized": scales}
-    caution = [
-        f"X was standardised within {options.standardize_within!r}, so coefficients are per "
-        "standard deviation. 'bayesieve predict' scales new samples likewise; Python does not."
-    ] * bool(scales)
-    post = replace(post, info=post.info | kept, warnings=(*post.warnings, *caution))
+    post = replace(post, info=post.info | {"command": shlex.join(["bayesieve", *options.words])})
 
     if not options.overwrite and any((folder / name).exists() for name in _OUTPUTS):
         folder = unused(folder.resolve())  # another job has written there in the meantime
@@ -69,9 +63,7 @@ def predict(options: Namespace) -> int:
     if any(e.slopes is not None or e.Z is not None for e in model.effects):
         raise InputError("This model has random slopes or its own Z. Predict from it in Python.")
     X, known = _read(options, model.X.index.name)
-    X = data.same_columns(str(options.table), _named_as(X, model.columns), model.columns)
-    if scales := post.info.get("standardized"):
-        X = _rescaled(data.numeric(str(options.table), X), known, scales)
+    X = data.same_columns(str(options.table), X, model.columns)
     new: dict[str, Any] = {"X": X, "groups": _groups(model, known)}
     if model.covariates is not None:
         names = model.covariates.columns
@@ -101,11 +93,14 @@ def _read(options: Namespace, ids: Any = None) -> tuple[pd.DataFrame, pd.DataFra
     if options.outcome:
         index = options.outcome_id or True
         extra = bs.read_table(options.outcome, index=index, decimal=options.decimal)
-        if len(lacking := table.index[~table.index.isin(extra.index)]):
+        numbered = isinstance(table.index, pd.RangeIndex)  # line numbers are no sample ids
+        at = positions(table.index, extra.index)
+        if len(lacking := table.index if numbered else table.index[at < 0]):
             raise InputError(
                 f"{options.outcome} lacks the samples {listing(lacking, 4)} of {options.table}; "
                 f"its own are {listing(extra.index, 4)}. Check --samples, --id and --outcome-id."
             )
+        extra = extra.iloc[at].set_axis(table.index)
     own = table.loc[:, ~table.columns.isin(extra.columns)]
     return table, pd.concat([extra.loc[table.index], own], axis=1)
 
@@ -124,12 +119,7 @@ def _take(known: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return known[names]
 
 
-def _named_as(table: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
-    """A file's names are text, whatever they were in training."""
-    return table.rename(columns={str(name): name for name in columns})
-
-
-def _model(options: Namespace) -> tuple[Regression, dict[str, Any] | None]:
+def _model(options: Namespace) -> Regression:
     table, known = _read(options)
     within = options.standardize_within
     roles = [options.response, *options.groups, *options.covariates, *options.exclude]
@@ -144,19 +134,9 @@ def _model(options: Namespace) -> tuple[Regression, dict[str, Any] | None]:
         used = known[[role for role in roles if role not in options.exclude]]
         rows = _dropped("rows", X.isna().any(axis=1) | used.isna().any(axis=1))
         X, known = X.drop(rows), known.drop(rows)
-    X = data.numeric("X", X)
+    X = data.measurements("X", X)
     if options.id is None and isinstance(table.index, pd.RangeIndex) and table.columns[0] in X:
         _refuse_ids(X.iloc[:, 0])
-    scales = None
-    if within:
-        studies = _studies(known, within)
-        by_study = X.groupby(studies)
-        sd = by_study.std().where(by_study.max() > by_study.min(), 0)
-        scales = {"within": within} | {
-            key: dict(zip(frame.index, frame.to_numpy().tolist(), strict=True))
-            for key, frame in (("mean", by_study.mean()), ("sd", sd))
-        }
-        X = bs.standardize_within(X, studies)
     y = known[options.response]
     shared: dict[str, Any] = {
         "prior": _prior(options.prior, options.max_size, X.shape[1]),
@@ -164,19 +144,18 @@ def _model(options: Namespace) -> tuple[Regression, dict[str, Any] | None]:
         "groups": known[options.groups] if options.groups else None,
         "covariates": known[options.covariates] if options.covariates else None,
         "knowledge": _knowledge(options),
+        "standardize_within": known[within] if within else None,
     }
     classes = options.positive is not None or y.nunique() == 2
     if (options.model or ("probit" if classes else "linear")) == "linear":
         if options.positive is not None:
             raise InputError("--positive is for the probit model, not the linear one.")
-        return bs.Linear(X, y, interactions=options.interactions, **shared), scales
+        return bs.Linear(X, y, interactions=options.interactions, **shared)
     if options.interactions:
         raise InputError("--interactions is for the linear model, not the probit one.")
     if y.dtype.kind == "f" and (y % 1 == 0).all():
         y = y.astype(int)
-    labels = {str(label).lower() if y.dtype == bool else str(label): label for label in set(y)}
-    written = str(options.positive).lower() if y.dtype == bool else options.positive
-    return bs.ProbitMixed(X, y, positive=labels.get(written, options.positive), **shared), scales
+    return bs.ProbitMixed(X, y, positive=options.positive, **shared)
 
 
 def _dropped(what: str, incomplete: pd.Series) -> pd.Index:
@@ -197,28 +176,6 @@ def _refuse_ids(first: pd.Series) -> None:
         )
 
 
-def _studies(known: pd.DataFrame, within: str) -> pd.Series:
-    return data.complete("--standardize-within", _take(known, [within]))[within].map(level_name)
-
-
-def _rescaled(X: pd.DataFrame, known: pd.DataFrame, scales: dict[str, Any]) -> pd.DataFrame:
-    """A study seen in training is scaled as it was then, and a new one by its own samples."""
-    studies, values = _studies(known, scales["within"]), X.to_numpy(copy=True)
-    for study in studies.unique():
-        rows = (studies == study).to_numpy()
-        if study in scales["mean"]:
-            sd = np.array(scales["sd"][study])
-            values[rows] = (values[rows] - scales["mean"][study]) / np.where(sd > 0, sd, np.inf)
-        elif rows.sum() < _FEWEST_TO_SCALE:
-            raise InputError(
-                f"{scales['within']} {study!r} was not in training and has {rows.sum()} samples, "
-                f"too few to standardise. Give at least {_FEWEST_TO_SCALE}; better, all of them."
-            )
-        else:
-            values[rows] = bs.standardize_within(X[rows], studies[rows]).to_numpy()
-    return pd.DataFrame(values, X.index, X.columns)
-
-
 def _groups(model: Regression, known: pd.DataFrame) -> list[bs.RandomEffect]:
     effects = []
     for effect, factor in zip(model.effects, model.factors, strict=True):
@@ -226,6 +183,8 @@ def _groups(model: Regression, known: pd.DataFrame) -> list[bs.RandomEffect]:
         if not (given := set(names) <= set(known.columns)):
             warn([f"There is no column {listing(names)}, so its effect is integrated over."])
         effects.append(bs.RandomEffect(known[names] if given else None, name=factor.name))
+    if model.standardization is not None:
+        effects.append(bs.RandomEffect(_take(known, [model.standardization.scales.name])))
     return effects
 
 

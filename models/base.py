@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesieve.models import data, effects
+from bayesieve.models import advice, data, effects, origin
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number, warn
 from bayesieve.models.design import (
     Covariates,
@@ -21,6 +21,7 @@ from bayesieve.models.design import (
 )
 from bayesieve.models.knowledge import Score
 from bayesieve.models.priors import BetaBinomial, FixedSize, Prior
+from bayesieve.models.studies import Standardization, Studies
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -29,11 +30,6 @@ type Knowledge = Score | Sequence[Score] | None
 
 BEFORE_PYMC: list[Callable[[], object]] = []
 """Called by `to_pymc`, so that the step method can register without this layer importing it."""
-
-_FAR_FROM_TRAINING = (
-    "The new samples typically lie {:.0f} standard deviations from the training data, so these "
-    "predictions are not to be trusted. If X was standardised or logged, do the same to them."
-)
 
 
 class Candidates:
@@ -44,6 +40,8 @@ class Candidates:
     X, covariates : DataFrame
         Private copies of the input.
     training : Rows
+        What is fitted: X after any standardisation.
+    standardization : Standardization or None
     projection : Projection
     subset_prior : SubsetPrior
     scores : tuple of ScoreTable
@@ -64,6 +62,7 @@ class Candidates:
         covariates: Any = None,
         knowledge: Knowledge = None,
         rows: pd.Index | None = None,
+        standardize_within: Any = None,
     ) -> None:
         frame = data.as_frame("X", X)
         n, p = frame.shape
@@ -73,7 +72,8 @@ class Candidates:
         self.labelled = rows is not None
         if rows is not None and len(rows) == n:
             frame = frame.set_axis(rows)
-        self.X = data.numeric("X", frame)
+        self.X = data.measurements("X", frame)
+        self.warnings: tuple[str, ...] = ()
         self._given_g: float | str | None = g
         self.g = float(n) if g is None else positive_number("g", g)
         self.prior = BetaBinomial.expecting(min(5, p / 2), of=p) if prior is None else prior
@@ -83,15 +83,15 @@ class Candidates:
                 f"not {prior!r}."
             )
         W = self._take_covariates(covariates)
-        self.training = Rows(self.X.index, self.X.to_numpy(), W, ())
+        self.training = Rows(self.X.index, self._standardize(standardize_within), W, ())
         self.projection = Projection.learn(self.training.X, W)
         largest = self._largest_size()
         self.subset_prior = self.prior.bind(self.columns)
         allowed = self.subset_prior.sizes
         self.sizes = range(allowed.start, min(allowed[-1], largest) + 1)
         self._take_knowledge(knowledge)
-        self.warnings: tuple[str, ...] = ()
-        self._warn(self._constant_columns() + self._poor_matches())
+        self._warn(advice.constant_columns(self.columns, self.projection))
+        self._warn(advice.poor_matches(self.scores, p))
 
     @property
     def columns(self) -> pd.Index:
@@ -120,6 +120,14 @@ class Candidates:
     def _warn(self, messages: list[str]) -> None:
         self.warnings += tuple(messages)
         warn(messages)
+
+    def _standardize(self, within: Any) -> Floats:
+        self.standardization = None if within is None else Standardization.of(within, self.X)
+        if self.standardization is None:
+            return self.X.to_numpy()
+        scales = self.standardization.scales
+        self._warn(scales.warnings())
+        return scales.apply(self.X.to_numpy(), self.standardization.labels)
 
     def _take_covariates(self, covariates: Any) -> Floats:
         self.covariates: pd.DataFrame | None = None
@@ -162,26 +170,6 @@ class Candidates:
         names = [score.name for score in self.scores]
         if len(set(names)) < len(names):
             raise InputError(f"Sources share a name ({listing(names)}). Give each its own name=.")
-
-    def _constant_columns(self) -> list[str]:
-        constant = self.columns[np.isinf(self.projection.length)]
-        why = "constant, or explained by the covariates" if self.training.W.size else "constant"
-        return [f"These columns are {why}, and get probability 0: {listing(constant)}."] * bool(
-            len(constant)
-        )
-
-    def _poor_matches(self) -> list[str]:
-        return [
-            f"{score.name} matches only {score.matched:,} of the {len(self.columns):,} columns. "
-            "Check that both use the same kind of identifier."
-            for score in self.scores
-            if score.matched < 0.2 * len(self.columns)
-        ] + [
-            f"{score.name} links no two of the columns, so it has no effect. Was its file read "
-            "with the right reader?"
-            for score in self.scores
-            if score.matched > 1 and not score.table.any()
-        ]
 
     def _settings(self) -> dict[str, object]:
         knowledge = [
@@ -227,13 +215,14 @@ class Regression(Candidates):
         variance_prior: tuple[float, float],
         **candidates: Any,
     ) -> None:
-        rows = data.row_labels(X, y, *effects.tables(groups), candidates["covariates"])
+        others = candidates["covariates"], candidates["standardize_within"]
+        rows = data.row_labels(X, y, *effects.tables(groups), *others)
         super().__init__(X, rows=rows, **candidates)
         if isinstance(y, pd.Series) and y.index.equals(self.columns) and len(y) != len(self.X):
             raise InputError("y's labels are the columns of X. X needs one row per sample: X.T.")
         self.y = data.vector("y", y, self.X.index)
-        name = self.y.name
-        if isinstance(name, str) and name in self.columns and (self.X[name] == self.y).all():
+        name, flat = self.y.name, self.columns.to_flat_index()
+        if isinstance(name, str) and name in flat and (self.X[name] == self.y).all():
             raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
         self.intercept = bool(intercept)
         if not intercept and self._covariates_span_a_constant():
@@ -244,7 +233,8 @@ class Regression(Candidates):
         self.effects = effects.as_effects(groups, self.X.index)
         self.factors = effects.factors(self.effects, self.variance_prior)
         self.training = Rows(self.X.index, self.training.X, self.training.W, self.factors)
-        self._warn([message for factor in self.factors for message in self._other_scales(factor)])
+        for factor in self.factors:
+            self._warn(advice.other_scales(factor, self.training, self.projection))
 
     @property
     def fixed_names(self) -> list[str]:
@@ -257,9 +247,18 @@ class Regression(Candidates):
         return np.column_stack([np.ones((len(W), int(self.intercept))), W])
 
     def new_rows(
-        self, X: Any, groups: Any = None, covariates: Any = None, only: pd.Index | None = None
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        only: pd.Index | None = None,
+        inclusion: Floats | None = None,
     ) -> Rows:
-        """Check new samples, and code them as the training samples were; `only` some columns."""
+        """Check new samples, and code them as the training samples were; `only` some columns.
+
+        `inclusion` holds each training column's inclusion probability. It tells in which columns
+        a value far from the training data deserves a warning.
+        """
         frame = data.same_columns("X_new", X, self.columns if only is None else only)
         if not len(frame):
             raise InputError("X_new has no rows.")
@@ -267,54 +266,87 @@ class Regression(Candidates):
         if rows is not None and len(rows) == len(frame):
             frame = frame.set_axis(rows)
         frame = data.numeric("X_new", frame)
+        W = self._new_covariates(covariates, frame.index)
+        studies, given = self._new_groups(groups, frame.index)
+        factors = effects.on_new_rows(self.factors, self.effects, given, len(frame))
+        values, columns = frame.to_numpy(), self.columns.get_indexer(frame.columns)
+        if self.standardization is not None:
+            values = self.standardization.scales.apply(values, studies, columns)
+        new = Rows(frame.index, values, W, factors)
+        names = frame.columns, self.covariate_names
+        warn(
+            advice.far_from_training(
+                new, self.training, self.projection, columns, *names, inclusion
+            )
+        )
+        return new
+
+    def _new_covariates(self, covariates: Any, rows: pd.Index) -> Floats:
         if (covariates is None) != (self.covariates is None):
             had = "was fitted without" if self.covariates is None else "needs the new rows'"
             raise InputError(f"This model {had} covariates=.")
-        W = frame.iloc[:, :0]
-        if covariates is not None:
-            if len(self._coding.columns) == 1 and np.ndim(covariates) == 1:
-                W = data.aligned("covariates", covariates, frame.index)
-                W = W.set_axis(self._coding.columns, axis=1)
-            else:
-                W = data.same_columns("covariates", covariates, self._coding.columns)
-                labelled = data.row_labels(covariates) is not None
-                W = data.aligned("covariates", W, frame.index, labelled)
-            W = self._coding.code(data.complete("covariates", W))[self.covariate_names]
-        if np.isscalar(groups):
-            groups = [groups] * len(frame)
-        factors = effects.on_new_rows(
-            self.factors, effects.as_effects(groups, frame.index), len(frame)
-        )
-        if frame.size and (distance := np.median(np.abs(self._some_standardised(frame)))) > 4:
-            warn([_FAR_FROM_TRAINING.format(distance)])
-        return Rows(frame.index, frame.to_numpy(), W.to_numpy(), factors)
+        if covariates is None:
+            return np.empty((len(rows), 0))
+        if len(self._coding.columns) == 1 and np.ndim(covariates) == 1:
+            W = data.aligned("covariates", covariates, rows)
+            W = W.set_axis(self._coding.columns, axis=1)
+        else:
+            W = data.same_columns("covariates", covariates, self._coding.columns)
+            W = data.aligned("covariates", W, rows, data.row_labels(covariates) is not None)
+        return self._coding.code(data.complete("covariates", W))[self.covariate_names].to_numpy()
 
-    def _some_standardised(self, frame: pd.DataFrame) -> Floats:
-        """Up to 500 columns, one per row, in training standard deviations: a view of the scale."""
-        some = frame.iloc[:, :: frame.shape[1] // 500 + 1]
-        at = self.columns.get_indexer(some.columns)
-        return np.asarray((some.to_numpy() - self.projection.mean[at]) / self.projection.sd[at]).T
+    def _new_groups(
+        self, groups: Any, rows: pd.Index
+    ) -> tuple[Any, tuple[effects.RandomEffect, ...]]:
+        """The new rows' studies, if the model standardises, and their random effects."""
+        if groups is not None and pd.api.types.is_scalar(groups):
+            groups = [groups] * len(rows)
+        given = effects.as_effects(groups, rows)
+        if self.standardization is None:
+            return None, effects.in_training_order(self.factors, given)
+        studies, given = self.standardization.split(given, len(self.factors))
+        given = effects.in_training_order(self.factors, given)
+        if studies is None:
+            studies = self.standardization.among(given, self.effects)
+        return studies, given
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this model again."""
+        within = self.standardization
         return super().arguments() | {
             "y": self.y,
             "groups": self.effects,
             "intercept": self.intercept,
             "variance_prior": self.variance_prior,
+            "standardize_within": None if within is None else within.argument,
         }
 
     def samples(self, rows: Ints) -> dict[str, Any]:
-        """X, groups and covariates at these row positions, as `predict` takes them."""
+        """X, groups and covariates at these row positions, as `predict` and `replace` take them."""
+        groups = tuple(effect.take(rows) for effect in self.effects)
+        if self.standardization is not None:
+            groups += (Studies(self.standardization.labels.iloc[rows].to_frame()),)
         return {
             "X": self.X.iloc[rows],
-            "groups": tuple(effect.take(rows) for effect in self.effects),
+            "groups": groups,
             "covariates": None if self.covariates is None else self.covariates.iloc[rows],
         }
 
     def replace(self, **changes: Any) -> Self:
         """The same model with some arguments changed."""
-        return type(self)(**(self.arguments() | changes))
+        own = self.arguments()
+        new = own | changes
+        groups = new["groups"]
+        if isinstance(groups, tuple) and groups and isinstance(groups[-1], Studies):
+            new["groups"] = groups[:-1]
+            learned = self.standardization is not None and self.standardization.learned
+            if learned and "standardize_within" not in changes:
+                new["standardize_within"] = groups[-1].groups
+        if not self.intercept and new.get("interactions") == own.get("interactions"):
+            # These data were accepted, and a fold of centred data is never exactly centred.
+            known = all(data.is_part_of(new[name], own[name]) for name in ("X", "y", "covariates"))
+            new.setdefault("check_centring", not known)
+        return type(self)(**new)
 
     def without_knowledge(self) -> Self:
         """The same model under its base prior alone. It shares this model's data."""
@@ -336,25 +368,12 @@ class Regression(Candidates):
         coded = self._coding.code(self.covariates).to_numpy().T
         return len(independent(unit_rows(coded))[0]) > len(self.covariate_names)
 
-    def _other_scales(self, factor: effects.Factor) -> list[str]:
-        counts = np.bincount(factor.codes)
-        if len(counts) < 2 or counts.mean() < 10:  # small groups differ by chance
-            return []
-        sample = self._some_standardised(self.X)
-        sample = sample[[len(np.unique(column)) > 2 for column in sample]]  # measurements only
-        if not len(sample):
-            return []
-        by_level = pd.DataFrame(sample.T).groupby(factor.codes)
-        between = counts @ by_level.mean().to_numpy() ** 2 / len(factor.codes)
-        spread = by_level.std()[counts >= 10].median(axis=1)
-        if np.median(between) < 0.3 and not spread.max() > 3 * spread.min():
-            return []
-        return [
-            f"The levels of {factor.name!r} seem to be measured on different scales: most columns "
-            "differ between them in mean or spread, which a random intercept does not correct. "
-            "If that is technical, use bs.standardize_within(X, groups) first."
-        ]
+    def _check_centring(self, measured: Floats | None, refuse: bool) -> None:
+        if not self.intercept:
+            n = len(self.X)
+            self._warn(origin.check(self.projection, n, measured, self.interactions, refuse))
 
     def _settings(self) -> dict[str, object]:
         groups = [f"{factor.name} ({len(factor.levels):,} levels)" for factor in self.factors]
-        return super()._settings() | {"groups": ", ".join(groups)}
+        within = None if self.standardization is None else self.standardization.scales.name
+        return super()._settings() | {"groups": ", ".join(groups), "standardised within": within}

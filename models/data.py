@@ -5,7 +5,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.checks import InputError, listing
+from bayesieve.models.checks import InputError, listing, warn
+from bayesieve.models.labels import positions, unified
+from bayesieve.models.scaling import Scales
 
 MAX_CELLS = 500_000_000
 """The largest table taken, in rows times columns. A fit needs about 20 bytes a cell."""
@@ -37,12 +39,12 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
         raise InputError(f"{name} must be fixed data, not a PyMC variable such as pm.Data.")
     if len(shape := getattr(table, "shape", ())) == 2:
         check_cells(name, *shape)
-    if library == "anndata":
-        table = table.to_df()
+    if hasattr(table, "obs_names"):
+        table = pd.DataFrame(_annotated_values(name, table), table.obs_names, table.var_names)
     elif library == "polars":
         table = table.to_pandas()
-    elif library == "scipy":
-        table = table.toarray()
+    else:
+        table = _dense(table)
     try:
         frame = pd.DataFrame(table, copy=False)
     except (ValueError, TypeError) as error:
@@ -51,6 +53,22 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"{name} repeats the column names {listing(repeated)}. Rename them.")
     return frame
+
+
+def _annotated_values(name: str, table: Any) -> Any:
+    if (values := table.X) is None:
+        raise InputError(f"{name} is an AnnData without .X. Pass a layer: .to_df(layer=...).")
+    return _dense(values)
+
+
+def _dense(matrix: Any) -> Any:
+    """A sparse matrix, a view, or a matrix that is still in its file, as an array in memory."""
+    library = type(matrix).__module__.partition(".")[0]
+    if library == "anndata" and hasattr(matrix, "to_memory"):
+        matrix = matrix.to_memory()
+    if hasattr(matrix, "toarray"):
+        return matrix.toarray()
+    return np.asarray(matrix) if library in ("anndata", "h5py") else matrix
 
 
 def aligned(name: str, table: Any, rows: pd.Index, by_label: bool = True) -> pd.DataFrame:
@@ -63,14 +81,15 @@ def aligned(name: str, table: Any, rows: pd.Index, by_label: bool = True) -> pd.
                 f"{name} cannot be matched to X by row label, because labels repeat: "
                 f"{listing(repeated[repeated.duplicated()].unique())}. Make them unique."
             )
-        lacking, extra = rows[~rows.isin(frame.index)], frame.index[~frame.index.isin(rows)]
+        at = positions(rows, frame.index)
+        lacking, extra = rows[at < 0], frame.index.delete(at[at >= 0])
         if len(lacking) or len(extra):
             raise InputError(
                 f"The row labels of {name} do not match those of X. Only in X: "
                 f"{listing(lacking) or 'none'}. Only in {name}: {listing(extra) or 'none'}. "
                 "Give both the same rows, or pass a plain array to match by position."
             )
-        return frame.loc[rows]
+        frame = frame.iloc[at]
     if len(frame) != len(rows):
         raise InputError(f"{name} has {len(frame):,} rows, but X has {len(rows):,}.")
     return frame.set_axis(rows)
@@ -78,7 +97,8 @@ def aligned(name: str, table: Any, rows: pd.Index, by_label: bool = True) -> pd.
 
 def complete(name: str, frame: pd.DataFrame) -> pd.DataFrame:
     """`frame`, if none of its cells is missing or infinite."""
-    _refuse_cells(name, frame, (frame.isna() | frame.isin([np.inf, -np.inf])).to_numpy())
+    cells = frame.astype(object)  # Arrow's text cannot be compared with a number
+    _refuse_cells(name, frame, (cells.isna() | cells.isin([np.inf, -np.inf])).to_numpy())
     return frame
 
 
@@ -101,6 +121,26 @@ def numeric(name: str, frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(values, frame.index, frame.columns, copy=False)
 
 
+def measurements(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """`numeric`, if no column is a category whose codes would be taken for amounts."""
+    types = frame.dtypes
+    categorical = [kind for kind in set(types) if is_categorical(kind)]
+    for column in frame.columns[types.isin(categorical)] if categorical else ():
+        if (count := frame[column].nunique()) > 2:  # two codes are an indicator, at any values
+            other = "" if name == "y" else " If not, code its levels with pd.get_dummies."
+            raise InputError(
+                f"Column {column!r} of {name} is a category with {count:,} levels, not a "
+                f"measurement. If its labels are amounts, convert it with .astype(float).{other}"
+            )
+    return numeric(name, frame)
+
+
+def is_categorical(kind: Any) -> bool:
+    """Whether a column's type is a category, of pandas or of Arrow."""
+    arrow = isinstance(kind, pd.ArrowDtype) and kind.name.startswith("dictionary")
+    return arrow or isinstance(kind, pd.CategoricalDtype)
+
+
 def _refuse_cells(name: str, frame: pd.DataFrame, bad: Any) -> None:
     if bad.any():
         columns, rows = frame.columns[bad.any(axis=0)], frame.index[bad.any(axis=1)]
@@ -117,7 +157,7 @@ def vector(name: str, values: Any, rows: pd.Index) -> pd.Series:
     frame = aligned(name, values, rows)
     if frame.shape[1] != 1:
         raise InputError(f"{name} must be one column, but it has {frame.shape[1]:,}.")
-    return complete(name, frame).iloc[:, 0].copy()
+    return unified(complete(name, frame).iloc[:, 0]).copy()
 
 
 def same_columns(name: str, table: Any, columns: pd.Index) -> pd.DataFrame:
@@ -129,11 +169,12 @@ def same_columns(name: str, table: Any, columns: pd.Index) -> pd.DataFrame:
         named = isinstance(table, pd.Series)
     elif isinstance(table, pd.Series) and columns.isin(table.index).all() and len(columns) > 1:
         frame, named = frame.T, True
-    if named and columns.isin(frame.columns).all():
-        return frame[columns]
-    if named and not isinstance(columns, pd.RangeIndex):
-        lacking = columns[~columns.isin(frame.columns)]
-        raise InputError(f"{name} lacks the training columns {listing(lacking)}.")
+    if named:
+        at = positions(columns, frame.columns)
+        if (at >= 0).all():
+            return frame.iloc[:, at].set_axis(columns, axis=1)
+        if not isinstance(columns, pd.RangeIndex):
+            raise InputError(f"{name} lacks the training columns {listing(columns[at < 0])}.")
     if frame.shape[1] != len(columns):
         raise InputError(
             f"{name} has {frame.shape[1]:,} columns, but the model was given {len(columns):,}."
@@ -141,27 +182,32 @@ def same_columns(name: str, table: Any, columns: pd.Index) -> pd.DataFrame:
     return frame.set_axis(columns, axis=1)
 
 
+def is_part_of(part: Any, whole: pd.DataFrame | pd.Series | None) -> bool:
+    """Whether `part` is some or all of the rows of `whole`, with their labels and values."""
+    if part is whole or whole is None or not isinstance(part, pd.DataFrame | pd.Series):
+        return part is whole
+    return bool(pd.util.hash_pandas_object(part).isin(pd.util.hash_pandas_object(whole)).all())
+
+
 def standardize_within(X: Any, groups: Any) -> pd.DataFrame:
     """Give each column mean 0 and standard deviation 1 within each group.
 
-    This is the remedy for studies that were measured on different scales. A column that is
-    constant within a group becomes 0 there.
+    To fit studies that were measured on different scales, prefer the models' argument
+    `standardize_within=`, which scales new samples too. A column that is constant within every
+    group is left as it is, and one that is constant within some becomes 0 there. Both give a
+    warning.
 
     Examples
     --------
     >>> bs.standardize_within([[1.0], [3.0], [10.0], [30.0]], list("aabb"))[0].round(2).tolist()
     [-0.71, 0.71, -0.71, 0.71]
     """
-    frame = numeric("X", as_frame("X", X))
+    frame = measurements("X", as_frame("X", X))
     rows = row_labels(X, groups)
-    labels = vector("groups", groups, frame.index if rows is None else rows).to_numpy()
-    values = frame.to_numpy(copy=True)
-    for label in pd.unique(labels):
-        block = values[labels == label]
-        if len(block) < 2:
-            raise InputError(
-                f"Group {listing([label])} has one sample, so it cannot be standardised."
-            )
-        spread = np.where(np.ptp(block, axis=0) > 0, block.std(axis=0, ddof=1), np.inf)
-        values[labels == label] = (block - block.mean(axis=0)) / spread
-    return pd.DataFrame(values, frame.index if rows is None else rows, frame.columns, copy=False)
+    labels = vector("groups", groups, frame.index if rows is None else rows)
+    if len(labels) != len(frame):
+        raise InputError(f"groups has {len(labels):,} rows, but X has {len(frame):,}.")
+    scales = Scales.learn(frame, labels)
+    warn(scales.warnings())
+    scaled = scales.apply(frame.to_numpy(), labels)
+    return pd.DataFrame(scaled, labels.index, frame.columns, copy=False)

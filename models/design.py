@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayesieve.models import data
 from bayesieve.models.checks import Floats, InputError, Ints, listing
-from bayesieve.models.effects import Factor, level_name
+from bayesieve.models.effects import Factor
+from bayesieve.models.labels import Levels
 
 DEPENDENT = 1e-10
 """A column is dependent if other columns leave less than this share of its sum of squares."""
@@ -35,7 +36,7 @@ class Covariates:
     """How covariates are coded: a categorical one has a 0/1 column per level after its first."""
 
     columns: pd.Index
-    levels: dict[Any, list[str]]
+    levels: dict[Any, Levels]
 
     @classmethod
     def learn(cls, frame: pd.DataFrame) -> "Covariates":
@@ -46,7 +47,7 @@ class Covariates:
                 numbers = pd.to_numeric(frame[column].astype(object), errors="coerce")
                 if numbers.nunique() > 10:  # a measurement with a stray word, not a category
                     data.numeric("covariates", frame[[column]])
-        return cls(frame.columns, {c: sorted(set(map(level_name, frame[c]))) for c in text})
+        return cls(frame.columns, {column: Levels(frame[column]) for column in text})
 
     def code(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The numeric matrix W."""
@@ -55,13 +56,14 @@ class Covariates:
             if column not in self.levels:
                 coded[str(column)] = frame[column].to_numpy()
                 continue
-            labels = np.array([level_name(cell) for cell in frame[column]])
-            if unseen := sorted(set(labels.tolist()) - set(self.levels[column])):
+            levels = self.levels[column]
+            labels = np.array(levels.name_each(frame[column], str(column)))
+            if unseen := sorted(set(labels.tolist()) - set(levels.names)):
                 raise InputError(
                     f"Covariate {column!r} has levels not seen in training: {listing(unseen)}. "
                     "If new levels are to be expected, pass it as groups."
                 )
-            coded |= {f"{column}[{level}]": labels == level for level in self.levels[column][1:]}
+            coded |= {f"{column}[{level}]": labels == level for level in levels.names[1:]}
         return data.numeric("covariates", pd.DataFrame(coded, index=frame.index))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesieve.models import data
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number
+from bayesieve.models.labels import Levels
 
 MAX_TERMS = 2_000
 """The most slopes, or columns of Z, in one random effect."""
@@ -62,8 +63,8 @@ class RandomEffect:
         checked: dict[str, Any] = {}
         for part, check in (
             ("groups", data.complete),
-            ("slopes", data.numeric),
-            ("Z", data.numeric),
+            ("slopes", data.measurements),
+            ("Z", data.measurements),
         ):
             if (table := getattr(self, part)) is not None:
                 checked[part] = check(part, data.aligned(part, table, rows, by_label)).copy()
@@ -135,7 +136,7 @@ def as_effects(groups: Any, rows: pd.Index, by_label: bool = True) -> tuple[Rand
         return (groups.aligned(rows, by_label),)
     if _is_several(groups):
         return tuple(effect for item in groups for effect in as_effects(item, rows, by_label))
-    if np.isscalar(groups):
+    if pd.api.types.is_scalar(groups):
         raise InputError(f"groups must hold one label per row, not the single value {groups!r}.")
     table = data.aligned("groups", groups, rows, by_label)
     return tuple(RandomEffect(table[[column]]).aligned(rows) for column in table.columns)
@@ -157,7 +158,7 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
             )
         if design.shape[1] > MAX_TERMS:
             raise InputError(f"A random effect has {design.shape[1]:,} terms; the limit is 2,000.")
-        labels = _labels(effect, len(design))
+        labels = _labels(effect, effect, len(design))
         levels, codes = np.unique(labels, return_inverse=True)
         name = _name(effect)
         if len(levels) > len(labels) / 2 and _fractional(effect.groups):
@@ -172,46 +173,45 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
     return tuple(built)
 
 
-def on_new_rows(
-    trained: tuple[Factor, ...], effects: tuple[RandomEffect, ...], n: int
-) -> tuple[Factor, ...]:
-    """The trained factors on new rows. Without effects, every row is of a new level."""
+def in_training_order(
+    trained: tuple[Factor, ...], effects: tuple[RandomEffect, ...]
+) -> tuple[RandomEffect, ...]:
+    """The effects of new rows, matched to the factors by name if possible, else by position."""
     if effects and len(effects) != len(trained):
         raise InputError(
             f"groups has {len(effects)} factors, but the model was fitted with {len(trained)}."
         )
     by_name = {_parts(_name(effect)): effect for effect in effects}
     if all(_parts(factor.name) in by_name for factor in trained):
-        effects = tuple(_in_order(by_name[_parts(f.name)], f.name.split(":")) for f in trained)
-    built = []
-    for factor, effect in zip(trained, effects or [RandomEffect()] * len(trained), strict=True):
+        return tuple(_in_order(by_name[_parts(f.name)], f.name.split(":")) for f in trained)
+    return effects
+
+
+def on_new_rows(
+    trained: tuple[Factor, ...],
+    trained_effects: tuple[RandomEffect, ...],
+    effects: tuple[RandomEffect, ...],
+    n: int,
+) -> tuple[Factor, ...]:
+    """The trained factors on new rows. Without effects, every row is of a new level."""
+    built, effects = [], effects or (RandomEffect(),) * len(trained)
+    for factor, known, effect in zip(trained, trained_effects, effects, strict=True):
         design = _design(effect, n).rename(columns=str)
         if not set(factor.terms) <= set(design.columns):
             raise InputError(
                 f"The random effect {factor.name!r} has the terms {listing(factor.terms)}. "
                 "Pass their values for the new rows in groups=bs.RandomEffect(...)."
             )
-        unknown = effect.groups is None and effect.Z is None
-        codes = np.full(n, -1) if unknown else _codes(factor, _labels(effect, n))
+        if effect.groups is None and effect.Z is None:
+            codes = np.full(n, -1)
+        else:
+            codes = pd.Index(factor.levels).get_indexer(_labels(effect, known, n))
         built.append(replace(factor, codes=codes, design=design[list(factor.terms)].to_numpy()))
     return tuple(built)
 
 
 def _fractional(groups: pd.DataFrame | None) -> bool:
     return groups is not None and bool((groups.select_dtypes("float") % 1).to_numpy().any())
-
-
-def _codes(factor: Factor, labels: Any) -> Ints:
-    """-1 for a new level. One that differs from a known level by case or spaces is ambiguous."""
-    codes = pd.Index(factor.levels).get_indexer(labels)
-    known = {level.strip().casefold(): level for level in factor.levels}
-    for label in np.unique(labels[codes < 0]).tolist():
-        if near := known.get(label.strip().casefold()):
-            raise InputError(
-                f"{factor.name!r} has no level {label!r}, but it has {near!r}. Spell it so, or "
-                "give a new level a distinct name."
-            )
-    return codes
 
 
 def _parts(name: str) -> frozenset[str]:
@@ -241,17 +241,23 @@ def _design(effect: RandomEffect, n: int = 0) -> pd.DataFrame:
     return pd.DataFrame({"intercept": 1.0, **effect.slopes})
 
 
-def level_name(value: object) -> str:
-    """A label as text, such that 1, 1.0 and "1" name the same level."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _labels(effect: RandomEffect, n: int) -> Any:
-    if effect.groups is None:
+def _labels(effect: RandomEffect, trained: RandomEffect, n: int) -> Any:
+    """Each row's level, named as in training."""
+    if effect.groups is None or trained.groups is None:
         return np.full(n, "all")
-    colon = "\\:" if effect.groups.shape[1] > 1 else ":"  # so that no two combinations join alike
-    rows = effect.groups.to_numpy(object)
-    return np.array([":".join(level_name(x).replace(":", colon) for x in row) for row in rows])
+    width = trained.groups.shape[1]
+    if effect.groups.shape[1] != width:
+        raise InputError(
+            f"The levels of {_name(trained)!r} are made of {width} columns, but the new groups "
+            f"have {effect.groups.shape[1]}. Pass them in the form used for training."
+        )
+    columns = [
+        Levels(trained.groups.iloc[:, at]).name_each(effect.groups.iloc[:, at], _name(trained))
+        for at in range(width)
+    ]
+    colon = "\\:" if width > 1 else ":"  # so that no two combinations join alike
+    rows = zip(*columns, strict=True)
+    return np.array([":".join(name.replace(":", colon) for name in row) for row in rows])
 
 
 def positive_pair(name: str, pair: Any) -> tuple[float, float]:

@@ -40,7 +40,13 @@ class Linear(Regression):
     knowledge
         Scores that tilt the prior. Empirical Bayes chooses one, and its strength.
     intercept
-        Whether α is in the model. X is centred either way.
+        Whether α is in the model. X is centred either way, so False is refused unless y or X is
+        centred already.
+    standardize_within
+        One label per row, such as the study. Each column gets mean 0 and standard deviation 1
+        within each, and `predict` scales raw new samples likewise, by their label in `groups=`.
+    check_centring
+        False turns the refusal under `intercept` into a warning.
 
     Examples
     --------
@@ -63,6 +69,8 @@ class Linear(Regression):
         variance_prior: tuple[float, float] = (2.0, 1.0),
         knowledge: Knowledge = None,
         intercept: bool = True,
+        standardize_within: Any = None,
+        check_centring: bool = True,
     ) -> None:
         super().__init__(
             X,
@@ -74,18 +82,20 @@ class Linear(Regression):
             g=None if isinstance(g, str) else g,
             covariates=covariates,
             knowledge=knowledge,
+            standardize_within=standardize_within,
         )
         if isinstance(g, str):
             one_of("g, if not a number,", g, G_MIXTURES)
             self.g = self._given_g = g
         self.interactions = bool(interactions)
-        self.response = data.numeric("y", self.y.to_frame()).to_numpy()[:, 0]
+        self.response = data.measurements("y", self.y.to_frame()).to_numpy()[:, 0]
         if np.ptp(self.response) == 0:
             raise InputError(
                 f"y is constant (all {self.response[0]:g}): there is nothing to explain."
             )
         if not 1e-100 < np.ptp(self.response) < 1e100:
             raise InputError(f"y spans {np.ptp(self.response):.3g}. Put it on a moderate scale.")
+        self._check_centring(self.response, refuse=check_centring)
         fixed = self.fixed_design(self.training)
         centred = self.response - self.response.mean() * self.intercept
         self.residual = centred - fixed @ np.linalg.lstsq(fixed, centred)[0]

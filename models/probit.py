@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesieve.models.base import Knowledge, Regression
 from bayesieve.models.checks import Floats, InputError, listing, positive_number
+from bayesieve.models.labels import Levels
 from bayesieve.models.priors import Prior
 
 
@@ -43,11 +44,17 @@ class ProbitMixed(Regression):
     knowledge
         Scores that tilt the prior. Empirical Bayes chooses one, and its strength.
     intercept
-        Whether α is in the model. X is centred either way.
+        Whether α is in the model. X is centred either way, so False is refused unless X is
+        centred already.
     intercept_sd
         The prior standard deviation of α and δ.
     positive
         The label of y that counts as 1.
+    standardize_within
+        One label per row, such as the study. Each column gets mean 0 and standard deviation 1
+        within each, and `predict` scales raw new samples likewise, by their label in `groups=`.
+    check_centring
+        False turns the refusal under `intercept` into a warning.
 
     Examples
     --------
@@ -77,6 +84,8 @@ class ProbitMixed(Regression):
         intercept: bool = True,
         intercept_sd: float = 2.5,
         positive: Any = None,
+        standardize_within: Any = None,
+        check_centring: bool = True,
     ) -> None:
         super().__init__(
             X,
@@ -88,12 +97,14 @@ class ProbitMixed(Regression):
             g=g,
             covariates=covariates,
             knowledge=knowledge,
+            standardize_within=standardize_within,
         )
         self.intercept_sd = positive_number("intercept_sd", intercept_sd)
         self.positive = positive
         self.response = binary(self.y, positive)
         self.labels = tuple(self.y[self.response == side].iloc[:1].tolist()[0] for side in (0, 1))
         """The labels of y that count as 0 and as 1."""
+        self._check_centring(None, refuse=check_centring)
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this model again."""
@@ -109,11 +120,12 @@ def binary(y: pd.Series, positive: Any = None) -> Floats:
         raise InputError(
             f"y has {count} ({listing(labels, 4)}); the probit model needs two.{remedy}"
         )
-    if positive is None and set(labels) != {0, 1}:
+    levels = Levels(labels)
+    if positive is None and None in (levels.find(0), levels.find(1)):
         raise InputError(
             f"y has the labels {labels[0]!r} and {labels[1]!r}. Say which counts as 1, "
             f"for example positive={labels[1]!r}."
         )
-    if positive is not None and positive not in labels:
+    if (one := levels.find(1 if positive is None else positive)) is None:
         raise InputError(f"positive={positive!r} is not among y's labels, {listing(labels)}.")
-    return np.array(y.astype(object) == (1 if positive is None else positive), dtype=float)
+    return np.array([levels.find(label) == one for label in y], dtype=float)

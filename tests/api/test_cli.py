@@ -83,7 +83,9 @@ def test_predict_standardises_as_the_fit_did(table, run, no_report):
     table.to_csv("data.csv")
     run("fit data.csv --response y --exclude er --standardize-within study --quiet")
     post = bs.load("bayesieve-fit/result.nc")
-    expected = post.predict(bs.standardize_within(table.iloc[:, :4], table["study"]))
+    scaled = table.iloc[:, :4].groupby(table["study"]).transform(lambda x: (x - x.mean()) / x.std())
+    expected = bs.exact(bs.Linear(scaled, table["y"]), progressbar=False).predict(scaled)
+    np.testing.assert_allclose(post.predict(table, groups=table["study"]), expected)
     command = "predict bayesieve-fit/result.nc new.csv -o out.csv --overwrite"
     for new in (table.iloc[1:2], table.replace({"B": "new study"})):
         new.to_csv("new.csv")
@@ -107,6 +109,16 @@ def test_two_classes_are_sampled_under_the_probit_model(table, run):
         run(f"predict bayesieve-fit/result.nc {name}.csv -o {name}.out")
         np.testing.assert_allclose(read(f"{name}.out")["probability"], post.predict(table, groups))
     assert (read("new.out")["label"] == 1 + (read("new.out")["probability"] > 0.5)).all()
+
+
+def test_a_level_is_known_whatever_else_its_column_holds(table, run, no_report):
+    table["dose"] = ["0.50", "1.0", "none"] * 20
+    table.to_csv("data.csv")
+    run(f"{FIT} --covariates dose")
+    table.iloc[:2].to_csv("new.csv")  # here the column is read as numbers
+    run("predict bayesieve-fit/result.nc new.csv -o out.csv")
+    expected = bs.load("bayesieve-fit/result.nc").predict(table, covariates=table["dose"])
+    np.testing.assert_allclose(read("out.csv")["mean"], expected.iloc[:2])
 
 
 def test_numbered_samples_are_not_fitted_as_a_column(table, run, no_report):

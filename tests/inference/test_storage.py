@@ -1,21 +1,24 @@
+import enum
 import json
 import subprocess
 import sys
 import warnings
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import h5py
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.inference import storage
+from bayesieve.inference import manifest
 from bayesieve.models.base import Candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -121,8 +124,8 @@ def test_a_warning_is_issued_once_on_load_and_stays_on_the_result(saved):
 
 
 def test_a_failed_save_keeps_the_earlier_file(saved, monkeypatch):
-    def fail(self, path, **_):
-        path.write_bytes(b"half")
+    def fail(self, file, **_):
+        file.write(b"half")
         raise OSError("disk full")
 
     post, before = bs.load(saved), saved.read_bytes()
@@ -132,10 +135,77 @@ def test_a_failed_save_keeps_the_earlier_file(saved, monkeypatch):
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
+FULL_DISK = """
+import os, resource, sys, bayesieve as bs
+post, path = bs.load(sys.argv[1]), sys.argv[1]
+before = open(path, "rb").read()
+for room in (0, 5_000, len(before) // 2, len(before) - 1):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
+    try:
+        post.save(path)
+    except OSError:
+        print("raised", open(path, "rb").read() == before, len(os.listdir(os.path.dirname(path))))
+resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+post.save(path)
+print(bs.load(path).pip.equals(post.pip))
+"""
+
+
+def test_on_a_full_disk_save_raises_leaves_nothing_and_works_later(saved):
+    pytest.importorskip("resource")
+    done = subprocess.run([sys.executable, "-c", FULL_DISK, saved], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "raised True 1\n" * 4 + "True\n"), done.stderr
+
+
+def test_load_reads_the_new_file_while_the_old_one_is_held_open(saved):
+    with xr.open_datatree(saved, engine="h5netcdf"):
+        exact(bs.Linear(X, 3 * X["d"] + Y)).save(saved)
+        assert bs.load(saved).pip.idxmax() == "d"
+
+
+class Ward(str, enum.Enum):  # noqa: UP042 (its text and its value sort differently)
+    A, B, C = "z", "y", "x"
+
+
+DAYS = pd.Series(pd.date_range("2020-01-01", periods=3).repeat(10), X.index)
+CODES = pd.arrays.ArrowExtensionArray(pa.array([5, 1, 3] * 10).dictionary_encode())
+UNUSUAL = {
+    "numbers": {"g": Fraction(61, 2), "variance_prior": (Fraction(3), 1)},
+    "range": {"knowledge": bs.MRF(GRAPH, strength=range(2))},
+    "enum": {"covariates": pd.Series(list(Ward) * 10, X.index, dtype=object)},
+    "arrow dates": {"covariates": DAYS.astype("date32[pyarrow]")},
+    "arrow category": {"covariates": pd.Series(CODES, X.index)},
+    "zone": {"covariates": DAYS.dt.tz_localize("dateutil/Europe/Paris")},
+    "date columns": {"X": X.set_axis(pd.period_range("2020", periods=4, freq="M"), axis=1)},
+    "multiindex columns": {"X": pd.concat({"rna": X}, axis=1)},
+    "standardised": {"standardize_within": DAYS},
+}
+
+
+@pytest.mark.parametrize("case", UNUSUAL)
+def test_unusual_arguments_come_back_as_the_same_model(tmp_path, case):
+    post = exact(bs.Linear(**({"X": X, "y": Y} | UNUSUAL[case])))
+    post.save(tmp_path / "result.nc")
+    back, new = bs.load(tmp_path / "result.nc"), post.model.samples(np.arange(0, 30, 7))
+    assert back.model.covariate_names.equals(post.model.covariate_names)
+    assert list(map(str, back.pip.index)) == list(map(str, post.pip.index))
+    pd.testing.assert_series_equal(back.predict(**new), post.predict(**new))
+
+
+def test_an_object_that_could_not_be_read_back_is_refused_and_the_old_file_kept(saved):
+    class Mine(bs.Uniform):
+        pass
+
+    before = saved.read_bytes()
+    with pytest.raises(bs.InputError, match="holds a Mine"):
+        exact(bs.Linear(X, Y, prior=Mine())).save(saved)
+    assert saved.read_bytes() == before
+
+
 def test_a_later_format_is_refused(saved):
     with h5py.File(saved, "r+") as file:
-        file["bayesieve"].attrs["format"] = 2
-    with pytest.raises(bs.InputError, match="format 2"):
+        file["bayesieve"].attrs["format"] = 3
+    with pytest.raises(bs.InputError, match="format 3"):
         bs.load(saved)
 
 
@@ -174,7 +244,7 @@ def test_loading_and_predicting_need_neither_pymc_nor_numba():
 
 def test_only_known_classes_are_built():
     with pytest.raises(KeyError):
-        storage._decode(["part", "Path", ["dict", ["list"], ["list"]]], None)
+        manifest.decode(["part", "Path", ["dict", ["list"], ["list"]]], None)
 
 
 labels = st.one_of(st.integers(-(2**63), 2**63 - 1), st.text(), st.booleans())
@@ -189,7 +259,7 @@ indexes = st.one_of(
 @given(indexes)
 def test_labels_of_any_kind_come_back(index):
     frame, arrays = pd.DataFrame({0: index.to_flat_index(), "x": 1.5}, index), []
-    text = json.dumps(storage._encode(frame, arrays))
-    stored = {f"array_{number}": xr.DataArray(array) for number, array in enumerate(arrays)}
-    back = storage._decode(json.loads(text), stored)
+    text = json.dumps(manifest.encode(frame, arrays))
+    stored = {f"array_{number}": array for number, array in enumerate(arrays)}
+    back = manifest.decode(json.loads(text), stored.get)
     pd.testing.assert_frame_equal(back, frame, check_freq=False)

@@ -6,6 +6,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,6 +61,45 @@ def test_every_kind_of_vector_serves_as_y_and_as_groups(vector):
     assert model.response.tolist() == Y.tolist()
     assert model.factors[0].codes.tolist() == np.repeat([0, 1, 2], 10).tolist()
     assert model.new_rows(X[:2], vector(["C", "new"])).factors[0].codes.tolist() == [2, -1]
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_anndata_views_and_backed_files_give_their_values(tmp_path, store):
+    cells = anndata.AnnData(store(X.to_numpy()), obs=X[[]], var=X.T[[]])
+    cells.layers["log"] = cells.X
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    for table in (cells[:, :3], cells[:, :3].X, cells[:, :3].layers["log"], backed[:, :3]):
+        assert np.array_equal(bs.Linear(table, Y).training.X, X.iloc[:, :3])
+    for table in (backed, backed.X):
+        assert np.array_equal(bs.Linear(table, Y).training.X, X)
+    assert np.array_equal(bs.Linear(X, Y).new_rows(backed[3:5]).X, X[3:5])
+    with pytest.raises(bs.InputError, match=r"without \.X"):
+        bs.Linear(anndata.AnnData(obs=X[[]], var=X.T[[]]), Y)
+
+
+def test_arrow_backed_labels_serve_in_every_role():
+    plain = {"y": Y.map({0: "neg", 1: "pos"}), "groups": STUDY, "covariates": W}
+    arrow = {name: table.convert_dtypes(dtype_backend="pyarrow") for name, table in plain.items()}
+    want, model = (bs.ProbitMixed(X, positive="pos", **given) for given in (plain, arrow))
+    new = model.new_rows(X, arrow["groups"], arrow["covariates"])
+    assert np.array_equal(model.response, Y) and np.array_equal(new.W, want.training.W)
+    assert np.array_equal(new.factors[0].codes, want.factors[0].codes)
+
+
+def arrow_category(codes):
+    return pd.arrays.ArrowExtensionArray(pa.array(codes).dictionary_encode())
+
+
+@pytest.mark.parametrize("kind", [pd.Categorical, arrow_category])
+def test_a_category_with_integer_codes_is_never_an_amount(kind):
+    codes = pd.Series(kind([10, 2, 1] * 10), ROWS, name="e")
+    assert bs.Linear(X, Y, covariates=codes).covariate_names.tolist() == ["e[10]", "e[2]"]
+    slopes = bs.RandomEffect(STUDY, slopes=codes)
+    for role in ({"X": X.assign(e=codes)}, {"y": codes}, {"groups": slopes}):
+        with pytest.raises(bs.InputError, match=r"'e' of .* is a category with 3 levels"):
+            bs.Linear(**({"X": X, "y": Y} | role))
+    assert np.array_equal(bs.Linear(X.assign(e=kind(Y.tolist())), W["age"]).X["e"], Y)
 
 
 def test_polars_covariates_are_coded_as_pandas_ones():
