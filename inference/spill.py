@@ -1,8 +1,8 @@
 """A file for HDF5 to write to, which crashes the interpreter if it sees a write fail."""
 
 import io
-from collections.abc import Buffer, Iterator
-from contextlib import contextmanager
+from collections.abc import Buffer, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -52,11 +52,15 @@ class _Spill(io.RawIOBase):
         self.failure = error.with_traceback(None)
 
 
-@contextmanager
-def spilling(path: Path) -> Iterator[io.RawIOBase]:
-    """A new file at `path`. A failed write is raised only when the writer has finished."""
+def write_guarded(path: Path, write: Callable[[io.RawIOBase], object]) -> None:
+    """Let `write` fill a new file. A failed write is raised only once it has finished."""
+    # Ctrl-C is raised in the main thread alone. Inside a write, HDF5 would take it for a failure.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(_write, path, write).result()
+
+
+def _write(path: Path, write: Callable[[io.RawIOBase], object]) -> None:
     with io.FileIO(path, "w+") as disk:
-        file = _Spill(disk)
-        yield file
+        write(file := _Spill(disk))
     if file.failure is not None:
         raise file.failure

@@ -1,12 +1,13 @@
 """A result as one netCDF file: ArviZ's groups, and one more from which the result is rebuilt.
 
 That group, `bayesieve`, holds numeric arrays and a JSON `manifest` that refers to them. Classes
-are named in it, and looked up in the tables here: a file cannot make `load` run anything else.
+are named in it, and looked up in tables: a file cannot make `load` run anything else.
 """
 
 import json
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +20,7 @@ from bayesieve.inference import migration
 from bayesieve.inference.checkpoint import PathLike, atomically
 from bayesieve.inference.manifest import decode, encode, with_plain_labels
 from bayesieve.inference.posterior import Posterior
-from bayesieve.inference.spill import spilling
+from bayesieve.inference.spill import write_guarded
 from bayesieve.models.base import Candidates
 from bayesieve.models.checks import Array, BayesieveWarning, InputError, warn
 from bayesieve.models.data import as_frame, check_cells
@@ -54,8 +55,8 @@ def save(post: Posterior, path: PathLike) -> None:
     encoding = {node.path: dict.fromkeys(node.data_vars, _PACKED) for node in tree.subtree}
     if "log_likelihood" in tree:  # most of the file; `load` computes it afresh
         encoding["/log_likelihood"] = {"y": _PACKED | {"dtype": "float32"}}
-    with atomically(path) as scratch, spilling(scratch) as file:
-        tree.to_netcdf(file, engine="h5netcdf", encoding=encoding)
+    with atomically(path) as scratch:
+        write_guarded(scratch, partial(tree.to_netcdf, engine="h5netcdf", encoding=encoding))
 
 
 def _contents(post: Posterior) -> dict[str, Array]:

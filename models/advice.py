@@ -27,6 +27,8 @@ _FAR = 4.0
 """A row is far if its typical column lies this many standard deviations from the training mean."""
 _BEYOND = 3.0
 """A value is far if it lies this many standard deviations outside the training range."""
+_STRAYS = 0.05
+"""A heavy tail puts up to this share of new values that far, but within the range's own width."""
 _MATTERS = 0.1
 """A column moves the predictions if its inclusion probability is at least this."""
 _EXPECTED_SIZE = 5
@@ -115,7 +117,9 @@ def far_from_training(
     known = np.hstack([training.X[:, columns[matters]], training.W])
     sd = np.append(projection.sd[columns[matters]], projection.w_sd)
     outside = np.maximum(values - known.max(axis=0), known.min(axis=0) - values) / sd
-    if not (cells := outside > _BEYOND).any():
+    cells = outside > _BEYOND
+    cells &= (cells.mean(axis=0) > _STRAYS) | (outside > np.ptp(known, axis=0) / sd)
+    if not cells.any():
         return []
     far, every = cells.any(axis=1), [*names[matters], *covariate_names]
     culprits = [every[at] for at in np.flatnonzero(cells.any(axis=0))]

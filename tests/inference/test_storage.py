@@ -2,6 +2,7 @@ import enum
 import json
 import subprocess
 import sys
+import threading
 import warnings
 from dataclasses import replace
 from fractions import Fraction
@@ -18,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.inference import manifest
+from bayesieve.inference import manifest, spill
 from bayesieve.models.base import Candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -155,6 +156,12 @@ def test_on_a_full_disk_save_raises_leaves_nothing_and_works_later(saved):
     pytest.importorskip("resource")
     done = subprocess.run([sys.executable, "-c", FULL_DISK, saved], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "raised True 1\n" * 4 + "True\n"), done.stderr
+
+
+def test_writes_are_out_of_reach_of_ctrl_c_which_would_crash_hdf5(tmp_path):
+    threads = []
+    spill.write_guarded(tmp_path / "file", lambda _: threads.append(threading.current_thread()))
+    assert threads and threading.main_thread() not in threads
 
 
 def test_load_reads_the_new_file_while_the_old_one_is_held_open(saved):
