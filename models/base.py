@@ -267,7 +267,7 @@ class Regression(Candidates):
             frame = frame.set_axis(rows)
         frame = data.numeric("X_new", frame)
         W = self._new_covariates(covariates, frame.index)
-        studies, given = self._new_groups(groups, frame.index)
+        studies, given = self.new_groups(groups, frame.index)
         factors = effects.on_new_rows(self.factors, self.effects, given, len(frame))
         values, columns = frame.to_numpy(), self.columns.get_indexer(frame.columns)
         if self.standardization is not None:
@@ -295,10 +295,10 @@ class Regression(Candidates):
             W = data.aligned("covariates", W, rows, data.row_labels(covariates) is not None)
         return self._coding.code(data.complete("covariates", W))[self.covariate_names].to_numpy()
 
-    def _new_groups(
+    def new_groups(
         self, groups: Any, rows: pd.Index
     ) -> tuple[Any, tuple[effects.RandomEffect, ...]]:
-        """The new rows' studies, if the model standardises, and their random effects."""
+        """The new rows' studies, if the model standardises, and their effects, factor by factor."""
         if groups is not None and pd.api.types.is_scalar(groups):
             groups = [groups] * len(rows)
         given = effects.as_effects(groups, rows)
