@@ -278,7 +278,7 @@ class Posterior(ABC):
                 "This result is one term of your own model, so it cannot predict the response. "
                 "Use pm.sample_posterior_predictive."
             )
-        return self.model.new_rows(X, groups, covariates)
+        return self.model.new_rows(X, groups, covariates, inclusion=self.pip.to_numpy())
 
     def _overview(self) -> tuple[list[str], pd.DataFrame]:
         chosen = [

@@ -182,7 +182,7 @@ def test_new_data_needs_only_the_kept_columns_in_any_order():
 @pytest.mark.parametrize("intercept", [True, False])
 def test_keeps_no_column_where_none_helps(intercept):
     X, y, _ = simulate()
-    fit = bs.refit(bs.ProbitMixed(X, y, intercept=intercept), ["e", "f"])
+    fit = bs.refit(bs.ProbitMixed(X, y, intercept=intercept, check_centring=False), ["e", "f"])
     assert fit.columns.empty
     assert fit.predict(X).to_numpy() == pytest.approx(y.mean() if intercept else 0.5, abs=1e-6)
 

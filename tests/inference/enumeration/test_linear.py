@@ -63,6 +63,7 @@ def problems(draw):
         g=draw(st.sampled_from([None, 2.0, 500.0])),
         interactions=draw(st.booleans()),
         intercept=draw(st.booleans()),
+        check_centring=False,
         covariates=None if W is None else W[:n],
         knowledge=draw(st.sampled_from(sources)),
     )

@@ -53,7 +53,7 @@ def prior_average(model, source=None, strength=0.0):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"intercept": False},
+        {"intercept": False, "check_centring": False},
         {"groups": SITE, "covariates": AGE},
         {"groups": [SITE, np.repeat(["x", "y"], 5)], "variance_prior": (3, 1)},
         {"groups": bs.RandomEffect(SITE, slopes=X[:, 2], covariance_prior=(7, [[2, 1], [1, 2]]))},

@@ -64,7 +64,10 @@ def dense(model, rows, step=0.25):
 NEW_SITE = np.array(["a", "c", "never seen"])
 CASES = {
     "one factor": ({"groups": SITE}, {"groups": NEW_SITE}),
-    "no intercept": ({"groups": SITE, "intercept": False}, {"groups": NEW_SITE}),
+    "no intercept": (
+        {"groups": SITE, "intercept": False, "check_centring": False},
+        {"groups": NEW_SITE},
+    ),
     "vague prior": ({"groups": SITE, "variance_prior": (0.5, 0.5)}, {}),
     "one group": ({"groups": np.full(24, "a")}, {"groups": NEW_SITE}),
     "interactions, covariate, mixture": (

@@ -124,6 +124,7 @@ def test_covariates_with_and_without_an_intercept(family, intercept):
     X, y, groups = problem(binary=family == "probit")
     covariates = pd.DataFrame({"age": X["a"] + X["b"] ** 2, "site": groups.astype(str)})
     options = {"covariates": covariates, "intercept": intercept, "prior": bs.Uniform(3)}
+    options["check_centring"] = False
     if family == "probit":
         model = bs.ProbitMixed(X, y, **options)
     else:
