@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -36,6 +37,14 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
         self.engine = engine
         self.sampling = sampling
         self.random_state = random_state
+
+    def get_metadata_routing(self) -> Any:
+        """By default `score` asks for the groups that `predict`, or else `fit`, does."""
+        routing = super().get_metadata_routing()
+        for method in (routing.predict, routing.fit):
+            if routing.score.requests.get("groups") is None:
+                routing.score.add_request(param="groups", alias=method.requests.get("groups"))
+        return routing
 
     def _arguments(self, X: Array, groups: Any) -> dict[str, Any]:
         return {
@@ -121,6 +130,10 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
         """The mean response."""
         return self._mean(X, groups)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """R² of the predictions for these `groups`."""
+        return float(r2_score(y, self.predict(X, groups), sample_weight=sample_weight))
+
 
 class SelectionClassifier(ClassifierMixin, _Selection):  # type: ignore[misc]
     """`bs.ProbitMixed` for two classes, predicting by model averaging.
@@ -157,6 +170,10 @@ class SelectionClassifier(ClassifierMixin, _Selection):  # type: ignore[misc]
         """The more probable class."""
         likelier = self.predict_proba(X, groups).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """The accuracy of the predictions for these `groups`."""
+        return float(accuracy_score(y, self.predict(X, groups), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
