@@ -3,6 +3,7 @@
 import base64
 import io
 import platform
+import threading
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
@@ -23,6 +24,7 @@ from bayesieve.models.probit import ProbitMixed
 
 _LIBRARIES = ("bayesieve", "pymc", "arviz", "numba", "numpy", "scipy", "pandas")
 _MOST_ROWS = 200
+_DRAWING = threading.Lock()  # matplotlib has one set of settings for all threads
 
 
 def write_report(
@@ -92,8 +94,9 @@ def _template() -> jinja2.Template:
 def _image(plot: Callable[..., Any], subject: object, rows: int) -> str:
     """A plot as a data URL. Its text stays text, so the browser's fonts draw any script."""
     figure, svg = Figure(plots.figure_size(rows), layout="constrained"), io.BytesIO()
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    # This filter touches no other module, so it can stay: taking it back is not thread-safe.
+    warnings.filterwarnings("ignore", "Glyph .* missing from", module=r"bayesieve\.report$")
+    with _DRAWING, matplotlib.rc_context({"svg.fonttype": "none"}):
         plot(subject, ax=figure.subplots())
         figure.savefig(svg, format="svg")
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

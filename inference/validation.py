@@ -1,6 +1,5 @@
 """Cross-validation of the whole fit: selection, empirical Bayes and prediction."""
 
-import warnings
 from dataclasses import dataclass
 from html import escape
 from numbers import Number
@@ -15,7 +14,6 @@ from bayesieve.inference.workers import core_count, workers
 from bayesieve.models import data
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import (
-    BayesieveWarning,
     Floats,
     InputError,
     Ints,
@@ -24,6 +22,7 @@ from bayesieve.models.checks import (
     warn,
     whole_number,
 )
+from bayesieve.models.held import held_warnings
 from bayesieve.models.probit import ProbitMixed
 
 
@@ -43,7 +42,7 @@ class CrossValidation:
     knowledge
         The source and strength that empirical Bayes chose in each fold.
     warnings
-        What the folds' fits said.
+        What the folds' fits and predictions said.
     """
 
     predictions: pd.DataFrame
@@ -189,15 +188,16 @@ def _fit_fold(plan: _Plan, number: int) -> _Fold:
     whole, held = plan.model, plan.fold == number
     train, test = np.flatnonzero(~held), whole.samples(np.flatnonzero(held))
     try:
-        # The fit's warnings come back on its result, from whichever process it ran in.
-        with warnings.catch_warnings(action="ignore", category=BayesieveWarning):
+        # The warnings come back with the fold, from whichever process or thread it ran in.
+        with held_warnings() as said:
             model = whole.replace(**whole.samples(train), y=whole.y.iloc[train])
             model.new_rows(**test)  # to fail before the fit, if at all
             post = engines.fit(model, plan.engine, int(plan.seeds[number]), **plan.sampling)
+            mean = post.predict(**test).to_numpy()
     except InputError as error:
         raise InputError(f"Without fold {listing([plan.names[number]])}: {error}") from None
     chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool), ["strength"]]
-    return _Fold(post.predict(**test).to_numpy(), post.pip.to_numpy(), chosen, post.warnings)
+    return _Fold(mean, post.pip.to_numpy(), chosen, tuple(dict.fromkeys([*post.warnings, *said])))
 
 
 def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
