@@ -10,13 +10,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
-from threadpoolctl import threadpool_limits
 
 from bayesieve.inference.classification import classify
 from bayesieve.inference.likelihood import Likelihood
 from bayesieve.inference.posterior import Posterior
 from bayesieve.inference.stepwise import Maximum, Problem, search
+from bayesieve.inference.workers import one_blas_thread
 from bayesieve.models.checks import (
+    Array,
     Floats,
     InputError,
     listing,
@@ -32,6 +33,12 @@ MAX_COLUMNS = 200
 
 _RIDGE = 2.5**-2
 _RUNAWAY = 5.0  # a random effect this many times the noise leaves its level one class
+
+_VAGUE = 5.0
+"""A standard error, per typical step of a term, whose interval spans every probability."""
+
+_CERTAIN = 10.0
+"""A standard error this many times that of least squares rests on rows of all but certain class."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +58,8 @@ class Refit:
     steps
         The stepwise search: each change, and the criterion after it.
     separated
-        Whether the classes are separated, so that no maximum exists. The estimates are then
-        kept finite by a weak prior, and have no errors or p-values.
+        Whether the classes are separated, or so nearly that the likelihood is flat. The estimates
+        are then kept finite by a weak prior, and have no errors or p-values.
     """
 
     model: ProbitMixed
@@ -172,7 +179,7 @@ def refit(
             return None
         return Problem(likelihood, design(chosen)).maximise(near, tolerance=1e-3)
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread:
         path, chosen = [], candidates
         if stepwise is not None:
             path = search(fit, candidates, 2.0 if stepwise == "aic" else np.log(len(model.X)))
@@ -224,19 +231,28 @@ def _steps(names: pd.Index, path: list[tuple[list[int], float]], criterion: str)
     )
 
 
-def _estimate(likelihood: Likelihood, design: Floats) -> tuple[Maximum, Floats, bool, list[str]]:
+def _estimate(
+    likelihood: Likelihood, design: Floats, terms: pd.Index
+) -> tuple[Maximum, Floats, bool, list[str]]:
     """The maximum, its standard errors, whether the classes are separated, and what to say."""
     problem, unknown = Problem(likelihood, design), np.full(design.shape[1], np.nan)
     cause = "The columns separate the classes, wholly or in part"
     if not problem.separated():
         best = problem.maximise()
+        cause = "With the random effects, the classes are separated or nearly so"
         if np.abs(best.theta).max(initial=0) < _RUNAWAY:
             errors, gain = problem.curvature(best)
-            if gain < 1e-4 and np.isfinite(errors).all():
-                return best, errors, False, []
-            message = "The search for the maximum did not converge. Use fewer random effects."
-            return best, unknown, False, [message]
-        cause = "With the random effects, the classes are separated or nearly so"
+            steps = np.array([_typical_step(column) for column in design.T])
+            certain = errors > _CERTAIN * problem.least_squares_errors()
+            flat = certain & (errors * steps > _VAGUE)
+            if flat.any():
+                cause = f"The classes are nearly separated where {listing(terms[flat])} vary"
+            elif gain < 1e-4 and np.isfinite(errors).all():
+                vague = errors * np.maximum(steps, design.std(axis=0)) > _VAGUE
+                return best, errors, False, _vague_terms(terms, vague, certain)
+            else:
+                message = "The search for the maximum did not converge. Use fewer random effects."
+                return best, unknown, False, [message]
     message = (
         f"{cause}, so maximum likelihood gives no usable estimate. These estimates are kept "
         "finite by a weak prior, and have no standard errors or p-values. Use fewer terms, or "
@@ -245,10 +261,33 @@ def _estimate(likelihood: Likelihood, design: Floats) -> tuple[Maximum, Floats, 
     return Problem(likelihood, design, _RIDGE).maximise(), unknown, True, [message]
 
 
+def _typical_step(column: Floats) -> float:
+    """The median distance from the median, of the values that differ: 1 for any indicator."""
+    distances = np.abs(column - np.quantile(column, 0.5, method="lower"))
+    return float(np.median(distances[distances > 0])) if distances.any() else 0.0
+
+
+def _vague_terms(terms: pd.Index, vague: Array, certain: Array) -> list[str]:
+    """What to say of standard errors that are huge although the maximum is sound."""
+    messages = []
+    if len(dependent := terms[vague & ~certain]):
+        messages.append(
+            f"The standard errors of {listing(dependent)} are huge, since these nearly depend on "
+            "each other, on other terms or on the groups. Leave one out, or let stepwise= choose."
+        )
+    if len(outlying := terms[vague & certain]):
+        messages.append(
+            f"The spread of {listing(outlying)} comes from rows whose class is all but certain, "
+            "which say nothing about the coefficient. Look for outliers."
+        )
+    return messages
+
+
 def _result(
     model: ProbitMixed, kept: pd.Index, likelihood: Likelihood, design: Floats, steps: pd.DataFrame
 ) -> Refit:
-    best, errors, separated, messages = _estimate(likelihood, design)
+    names = pd.Index([*model.fixed_names, *kept])
+    best, errors, separated, messages = _estimate(likelihood, design, names)
     warn(messages)
     z = best.coefficients / errors
     table = {"estimate": best.coefficients, "std_error": errors, "z": z}
@@ -261,7 +300,7 @@ def _result(
     return Refit(
         model,
         kept,
-        pd.DataFrame(table | {"p_unadjusted": 2 * ndtr(-np.abs(z))}, [*model.fixed_names, *kept]),
+        pd.DataFrame(table | {"p_unadjusted": 2 * ndtr(-np.abs(z))}, names),
         effects,
         covariance,
         best.log_likelihood,

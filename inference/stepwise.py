@@ -9,6 +9,9 @@ from scipy.optimize import linprog, minimize
 from bayesieve.inference.likelihood import Likelihood
 from bayesieve.models.checks import Floats
 
+_FLAT = 1e-10
+"""Information per row below which finite differences see only rounding."""
+
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
@@ -64,11 +67,22 @@ class Problem:
         point, k = np.append(self.triangle @ best.coefficients, best.theta), len(self.triangle)
         steps = 1e-4 * np.eye(len(point))
         rows = [(self.loss(point + step)[1] - self.loss(point - step)[1]) / 2e-4 for step in steps]
-        covariance = np.linalg.pinv(np.reshape(rows, steps.shape), 1e-9, hermitian=True)
-        back, gradient = np.linalg.inv(self.triangle), self.loss(point)[1]
-        variances = (back @ covariance[:k, :k] * back).sum(axis=1)
-        errors = np.sqrt(np.where(variances > 0, variances, np.nan))
-        return errors, float(abs(gradient @ covariance @ gradient) / 2)
+        information, gradient = np.reshape(rows, steps.shape), self.loss(point)[1]
+        gain = abs(gradient @ np.linalg.pinv(information, 1e-9, hermitian=True) @ gradient) / 2
+        # A flat direction of θ alone is harmless: a variance of 0 has no correlations. One of the
+        # coefficients must give a huge error, where a pseudo-inverse would give it none.
+        of_theta = np.linalg.pinv(information[k:, k:], 1e-9, hermitian=True)
+        profiled = information[:k, :k] - information[:k, k:] @ of_theta @ information[k:, :k]
+        values, directions = np.linalg.eigh(profiled)
+        flat = _FLAT * len(self.basis)
+        values = np.where(values > -flat, np.maximum(values, flat), np.nan)  # NaN at a saddle
+        variances = np.linalg.solve(self.triangle, directions) ** 2 @ (1 / values)
+        return np.sqrt(variances), float(gain)
+
+    def least_squares_errors(self) -> Floats:
+        """The coefficients' standard errors if the latent response, of variance 1, were seen."""
+        variances = (np.linalg.inv(self.triangle) ** 2).sum(axis=1) / len(self.basis)
+        return np.asarray(np.sqrt(variances))
 
     def separated(self) -> bool:
         """Whether some direction helps a row and harms none, so that no maximum exists."""

@@ -238,3 +238,37 @@ def test_bad_requests_are_refused():
             bs.refit(*arguments)
     with pytest.raises(bs.InputError, match="'aic', 'bic'"):
         bs.refit(model, stepwise="forward")
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_likelihood_gives_neither_a_huge_nor_a_small_error(seed, grouped):
+    """One carrier in each class, so no separation; but both are certain from `a` alone."""
+    X, _, study = simulate(seed, n=150)
+    y = 2.5 * X["a"] + X.pop("f") > 0
+    X["c"] = X.index.isin([X["a"].idxmin(), X["a"].idxmax()]).astype(float)
+    with pytest.warns(bs.BayesieveWarning, match="nearly separated where 'c'"):
+        fit = bs.refit(bs.ProbitMixed(X, y, study if grouped else None), ["a", "c"], stepwise=None)
+    assert fit.separated and fit.coefficients["std_error"].isna().all()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_near_twins_are_named_and_keep_their_right_errors(unit):
+    X, y, _ = simulate()
+    near = X.assign(d=X["c"] + 1e-4 * X["d"]) * unit
+    with pytest.warns(bs.BayesieveWarning, match="errors of 'c', 'd' are huge"):
+        fit = bs.refit(bs.ProbitMixed(near, y), stepwise=None)
+    apart = bs.refit(bs.ProbitMixed(X * unit, y), stepwise=None)
+    assert len(fit.warnings) == 1 and not apart.warnings
+    want = apart.coefficients["std_error"]
+    assert fit.coefficients["std_error"]["d"] == pytest.approx(1e4 * want["d"], rel=1e-3)
+
+
+def test_an_outlier_of_certain_class_is_not_taken_for_separation():
+    X, y, _ = simulate()
+    row = X["a"].idxmax()
+    without = bs.refit(bs.ProbitMixed(X.drop(row), y.drop(row)), stepwise=None)
+    X.loc[row, "a"] = 1e4
+    with pytest.warns(bs.BayesieveWarning, match="spread of 'a'"):
+        fit = bs.refit(bs.ProbitMixed(X, y), stepwise=None)
+    np.testing.assert_allclose(fit.coefficients, without.coefficients, atol=1e-3)
