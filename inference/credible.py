@@ -8,13 +8,19 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from bayesieve.models.base import Candidates
-from bayesieve.models.checks import Floats, InputError, Ints, probability
+from bayesieve.models.checks import Array, Floats, InputError, Ints, probability
 from bayesieve.models.design import blocks
 
 MAX_SIZE = 100
 """The most columns in one set."""
 
 _ROUNDING = 1e-9
+
+_STAND_IN = 1.5
+"""How many times likelier a column must be without another than with it, to stand in for it.
+
+Two equal columns, of which one is always in, have this ratio when both are in half the time.
+"""
 
 
 def credible_sets(
@@ -24,7 +30,8 @@ def credible_sets(
 
     That probability is the weight of the subsets that meet the set. It is not the sum of the
     inclusion probabilities, which counts twice where two members are selected together.
-    Sets grow from the most probable free column. Correlations are those of X̃.
+    Sets grow from the most probable free column. Correlations are those of X̃. Columns that are
+    separate findings never share a set.
     """
     wanted = probability("coverage", coverage) - _ROUNDING
     if not isinstance(min_correlation, Real) or not 0 <= min_correlation <= 1:
@@ -60,17 +67,33 @@ def _grow(
 ) -> list[int]:
     """Keep adding the column that covers most of what is left. Empty if that falls short."""
     members, uncovered, allowed = [first], weights.copy(), np.ones(len(design), bool)
+    pip = holds @ weights
     while True:
         last = members[-1]
-        uncovered[holds.indices[holds.indptr[last] : holds.indptr[last + 1]]] = 0
+        with_last = np.zeros(len(weights), bool)
+        with_last[holds.indices[holds.indptr[last] : holds.indptr[last + 1]]] = True
+        uncovered[with_last] = 0
         lacking = wanted - (weights.sum() - uncovered.sum())
         if lacking <= 0:
             return members
         allowed &= np.abs(design @ design[last]) >= least
+        allowed &= ~_separate_findings(pip, pip[last], holds @ (weights * with_last))
         gain = (holds @ uncovered) * allowed
         if np.sort(gain)[::-1][: MAX_SIZE - len(members)].sum() < lacking:
             return []
         members.append(int(gain.argmax()))
+
+
+def _separate_findings(pip: Floats, other: float, both: Floats) -> Array:
+    """Which columns add to the `other` one, where the members of a set replace each other.
+
+    Either the two are mostly in the model together, or the rarer one mostly comes with the
+    likelier one and does not stand in for it. `both` is the probability of the pair.
+    """
+    likelier, rarer = np.maximum(pip, other), np.minimum(pip, other)
+    # P(rarer | likelier is out) against P(rarer | likelier is in), multiplied out.
+    stands_in = (rarer - both) * likelier >= _STAND_IN * both * (1 - likelier)
+    return np.asarray((both > 0.5) | ((both > rarer / 2) & ~stands_in))
 
 
 def _prune(members: Ints, holds: Any, weights: Floats, wanted: float) -> tuple[Ints, float]:

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,24 @@ def test_two_findings_among_correlated_columns_stay_apart():
     assert sorted(map(sorted, found["columns"])) == [[0, 1, 2], [3, 4]]
 
 
+def test_two_columns_that_are_mostly_in_together_are_two_findings():
+    subsets, weights = [[0, 1], [0, -1], [1, -1]], [0.8, 0.1, 0.1]
+    assert sets_of(MODEL, subsets, weights).empty
+    assert sorted(sets_of(MODEL, subsets, weights, coverage=0.9)["columns"]) == [(0,), (1,)]
+
+
+@pytest.mark.parametrize("pip", [0.6, 0.85, 0.92])
+def test_a_probable_column_takes_no_member_from_another_finding(pip):
+    subsets = [[first, twin] for first in (0, -1) for twin in (1, 2, 3, 4)]
+    found = sets_of(MODEL, subsets, [pip / 4] * 4 + [(1 - pip) / 4] * 4)
+    assert list(map(set, found["columns"])) == [{1, 2, 3, 4}]
+
+
+@pytest.mark.parametrize("weights", [[0.1, 0.81, 0.09], [0.4, 0.3, 0.3]])
+def test_columns_that_stand_in_for_each_other_may_overlap(weights):
+    assert sets_of(MODEL, [[0, 1], [0, -1], [1, -1]], weights)["size"].tolist() == [2]
+
+
 @pytest.mark.parametrize("subsets", [[[-1]], np.empty((1, 0), int)])
 def test_the_empty_model_gives_an_empty_table(subsets):
     found = sets_of(MODEL, subsets, [1.0])
@@ -69,6 +89,8 @@ def test_sets_are_disjoint_pure_covering_and_minimal(seed, coverage, least):
         assert probability == pytest.approx(mass(columns))
         assert probability >= coverage - 1e-9
         assert all(mass(set(columns) - {column}) < coverage for column in columns)
+        for a, b in combinations(columns, 2):
+            assert mass([a]) + mass([b]) - mass([a, b]) <= 0.5
         assert np.abs(np.corrcoef(X.T))[np.ix_(columns, columns)].min() >= least - 1e-9
     assert {j for j in range(12) if mass([j]) >= coverage} <= set(found["columns"].explode())
 
