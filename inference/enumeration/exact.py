@@ -40,7 +40,8 @@ def exact(
     progressbar
         Whether a long run shows its progress.
     checkpoint
-        A file that keeps the state of the run. Call again with it to resume.
+        A file that keeps the state of the run. Call again with it to resume. If it cannot be
+        written on the way, the run goes on, with a warning.
     client
         A Dask client, whose workers take the place of `cores`.
     precision
@@ -76,7 +77,7 @@ def exact(
     info = {"subsets": count, "knowledge": knowledge, "fitted": True, "random_seed": settings[1]}
     info |= {"cores": run.cores, "progressbar": bool(progressbar)}
     warn(notes := _fragile_choice(ExactPosterior(model, arrays, info, ())))
-    return ExactPosterior(model, arrays, info, (*model.warnings, *notes))
+    return ExactPosterior(model, arrays, info, (*model.warnings, *notes, *kept.warnings))
 
 
 def _fragile_choice(post: ExactPosterior) -> list[str]:
