@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,9 +18,23 @@ _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexd
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
     function.__qualname__ += f"_{_VERSION}"
-    options |= {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
-    jit = numba.njit(fastmath=_FAST, error_model="numpy", **options)
-    return cast(F, jit(function))
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    jit = partial(numba.njit, function, fastmath=_FAST, error_model="numpy", **options)
+    try:
+        return cast(F, jit(cache=True))
+    except RuntimeError:  # numba has no folder that it may write to
+        _say_uncached()
+        return cast(F, jit(cache=False))
+
+
+@cache
+def _say_uncached() -> None:
+    warnings.warn(
+        "No folder can keep the compiled sampler, so each process compiles it again. Set the "
+        "environment variable NUMBA_CACHE_DIR to a folder that you can write to.",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
