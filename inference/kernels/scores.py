@@ -1,74 +1,24 @@
 """The knowledge scores of one subset."""
 
-import numpy as np
-
 from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.cover import GAVE_UP, search_cover
 from bayesieve.inference.kernels.types import COVER, EDGES, NO_SCORE, NONE, Prior
-from bayesieve.models.checks import Array, Ints
+from bayesieve.models.checks import Array, InputError, Ints
 
-_MOST_BRANCHES = 20_000_000
+_MOST_WORK = 2_000_000_000
+"""Some seconds for one cover. A chain needs thousands, so more patience would not save it."""
 
 
 @kernel
 def smallest_cover(table: Array, index: Ints, subset: Ints) -> int:
-    """The fewest pathways that cover the selected members, by branch and bound.
-
-    It branches on the pathways of the uncovered member that has fewest. Uncovered members that
-    share no pathway need one each, which is the bound.
-    """
-    members = np.empty(len(subset), np.int64)
-    options = np.empty((len(subset), table.shape[1] + 1), np.int64)  # a count, then the pathways
-    count = 0
-    for column in subset:
-        found = 0
-        for pathway in range(table.shape[1]):
-            options[count, found + 1] = pathway
-            found += table[index[column], pathway] != 0
-        options[count, 0] = found
-        if found:
-            place = count
-            while place and options[members[place - 1], 0] > found:
-                members[place] = members[place - 1]
-                place -= 1
-            members[place] = count
-            count += 1
-    holds = np.zeros((table.shape[1], count), np.int64)
-    for place in range(count):
-        for option in range(options[members[place], 0]):
-            holds[options[members[place], option + 1], place] = 1
-    covered, claimed = np.zeros(count, np.int64), np.zeros(table.shape[1], np.int64)
-    branch, tried = np.empty(count + 1, np.int64), np.zeros(count + 1, np.int64)
-    best, depth, entering = count, 0, True
-    for visit in range(1, _MOST_BRANCHES):
-        if entering:
-            needed = 0
-            for place in range(count):
-                own = options[members[place]]
-                apart = not covered[place]
-                for option in range(own[0]):
-                    apart = apart and claimed[own[option + 1]] != visit
-                if apart:
-                    if not needed:
-                        branch[depth], tried[depth] = members[place], 0
-                    needed += 1
-                    for option in range(own[0]):
-                        claimed[own[option + 1]] = visit
-            if not needed:
-                best = min(best, depth)
-            entering = depth + needed < best
-        else:
-            entering = tried[depth] < options[branch[depth], 0] and depth + 1 < best
-        if entering:
-            tried[depth] += 1
-        elif depth == 0:
-            return best
-        else:
-            depth -= 1
-        pathway, change = options[branch[depth], tried[depth]], 1 if entering else -1
-        for place in range(count):
-            covered[place] += change * holds[pathway, place]
-        depth += entering
-    raise ValueError("PathwayCount cannot cover subsets this large. Give the prior a max_size.")
+    """The fewest pathways that cover the selected members."""
+    count, _ = search_cover(table, index, subset, _MOST_WORK)
+    if count == GAVE_UP:
+        raise InputError(
+            "The data ask for a subset so large that PathwayCount cannot find the fewest pathways "
+            "that cover it. Give the prior a small max_size, or use PathwayDistance or MRF."
+        )
+    return count
 
 
 @hot

@@ -17,6 +17,7 @@ from bayesieve.inference.kernels.slots import sample_prior
 from bayesieve.inference.kernels.types import Prior, Target
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.chain import Chain
+from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.run import Job
 from bayesieve.inference.sampling.target import tilted
 from bayesieve.inference.workers import Map
@@ -26,6 +27,9 @@ from bayesieve.models.priors import SubsetPrior
 
 _TUNE, _BURN, _DRAWS, _PRIOR_DRAWS = 200, 40, 400, 10_000
 
+_UNSEEN = 1e-6
+"""The prior probability of sizes that a chain of `_PRIOR_DRAWS` draws is unlikely to visit."""
+
 type Rungs = list[tuple[float, Floats]]
 """Strengths, each with the scores that were drawn at it."""
 
@@ -34,6 +38,8 @@ def learn(
     job: Job, spread: Map[Job], rng: np.random.Generator, show: Callable[[str, float], None]
 ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
     """The rows of `Posterior.knowledge`, and each source's evidence curve."""
+    for score in job.scores:
+        _room(job.target, score)  # to refuse before any source is walked
     only = job.scores[0]
     nothing_to_learn = len(job.scores) == 1 and only.bounds[0] == only.bounds[1]
     ends = [
@@ -93,7 +99,7 @@ def _searchable(score: ScoreTable, prior: Rungs) -> tuple[float, float]:
         raise InputError(
             f"At strength {score.bounds[0]:g}, {score.name} pulls the prior to subsets far "
             f"larger than the base prior expects. Use a strength of at most {high:.2g}, or give "
-            "the prior a max_size."
+            "the prior a max_size, or a lower one."
         )
     return low, high
 
@@ -102,7 +108,8 @@ def warnings(rows: list[dict[str, Any]]) -> list[str]:
     """What to say when the best strength is the last before the prior runs away."""
     return [
         f"The evidence for {row['source']} still rose at strength {row['strength']:g}, beyond "
-        "which the prior runs away to huge subsets. Give the prior a max_size to search further."
+        "which the prior runs away to huge subsets. To search further, give the prior a "
+        "max_size, or a lower one."
         for row in rows
         if row["chosen"] and row["cut_short"]
     ]
@@ -130,17 +137,37 @@ def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple
     return prior, posterior
 
 
-def _room(base: SubsetPrior) -> tuple[int, float]:
-    """The size that counts as running away, which a capped prior never reaches; the mean size."""
+def _room(target: Target, score: ScoreTable) -> tuple[int, CoverSizes | None]:
+    """The size that counts as running away, and the sizes of covers if their cost has set it.
+
+    A capped prior never runs away, unless its covers are too dear at the cap.
+    """
+    base = SubsetPrior(target.prior.by_size, target.prior.by_column)
     p, cap, mass = len(base.by_column), base.sizes[-1], base.size_probabilities()
-    mean, tail = float(mass @ np.arange(p + 1)), int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
-    return cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean) + 10)), mean
+    tail = int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
+    room = cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * _mean_size(base)) + 10))
+    if score.kind != "cover":
+        return room, None
+    jumps_to = target.prior.largest if target.saturates else 0
+    covers = CoverSizes.of(score, base.by_column, max(min(room, cap), jumps_to))
+    if jumps_to > covers.passable:
+        raise covers.refusal()
+    if cap <= covers.bearable or room <= covers.passable:
+        return room, None
+    if mass[covers.passable :].sum() > _UNSEEN:
+        raise covers.refusal()
+    return covers.passable, covers
+
+
+def _mean_size(base: SubsetPrior) -> float:
+    mass = base.size_probabilities()
+    return float(mass @ np.arange(len(mass)))
 
 
 def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end: float) -> Rungs:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
-    room, mean = _room(base)
+    (room, covers), mean = _room(target, score), _mean_size(base)
     cost, edges = (part[room:] for part in _dense_subsets(target.prior, score))
     # Short of where one huge subset outweighs the rest, since its many neighbours add to it.
     tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
@@ -158,6 +185,8 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
         values = np.empty(_PRIOR_DRAWS * 11 // 10)
         size = sample_prior(rng, prior, proposal, subset, size, moves, values)
         if size == room:
+            if covers and strength <= 0:  # not pulled there: the base prior reaches this size
+                raise covers.refusal()
             break
         rungs.append((strength, values[-_PRIOR_DRAWS:]))
     return rungs
