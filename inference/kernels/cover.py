@@ -36,7 +36,7 @@ def search_cover(table: Array, index: Ints, subset: Ints, most_work: int) -> tup
     """
     graph = _overlaps(table, index, subset)
     alive = np.ones(len(graph.counts), np.bool_)
-    count, work = _reduce(graph, alive), graph.counts.sum()
+    count, work = _reduce(graph, alive), int(graph.counts.sum())
     for member in range(graph.members):
         if alive[member]:
             part = _take_component(graph, alive, member)
@@ -190,7 +190,7 @@ def _branch_and_bound(graph: Overlaps, start: Array, most_work: int) -> tuple[in
     taken = np.zeros(graph.members + 1, np.int64)
     degrees, slack = np.empty(nodes, np.int64), np.empty(nodes)
     _copy(start, states[0])
-    links = graph.counts.sum()
+    links = int(graph.counts.sum())
     best, depth, work = graph.members, 0, 0
     while depth >= 0:
         work += links
