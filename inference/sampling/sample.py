@@ -128,7 +128,7 @@ def sample(
         latent = {}
         if keep_latent:
             latent = {"latent": np.vstack([np.array(s.latent) for s in kept.records])}
-        notes = strength.warnings(kept.knowledge) + getattr(store, "warnings", [])
+        notes = strength.warnings(kept.knowledge) + store.warnings
         found = run.searched(problem).for_diagnosis()
         return SampledPosterior.of(
             model, kept.draws(), info | more, kept.curves | latent, notes, found

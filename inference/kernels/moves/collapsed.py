@@ -170,7 +170,7 @@ def swap_out(state: State, work: Collapsed, place: int, saved: Floats, restore: 
 
 @hot
 def prepare_screen(target: Target, state: State, work: Collapsed, base: int) -> None:
-    """Fill `work.screen_residual` so that a column's product with it is its z-score, if it is all new."""
+    """Fill `work.screen_residual`: an all-new column's product with it is its z-score."""
     shrink = state.g[0] / (1 + state.g[0])
     explained, noise = _explained(work, base), state.noise[0]
     if target.learns_noise:

@@ -254,7 +254,7 @@ def whitened_gradient(target: Target, work: Joint, point: Point, out: Floats) ->
 def prepare_screen(
     target: Target, proposal: Proposal, state: State, work: Joint, last: int
 ) -> None:
-    """Fill `work.screen_residual`: a column's product with it is σ times the slope along its line."""
+    """Fill `work.screen_residual`: a column's product with it is σ times its line's slope."""
     step, change, base, noise = work.columns[0, :last], work.trial.eta, work.base, state.noise[0]
     whitened_gradient(target, work, base, step)
     linalg.solve(work.metric, step)

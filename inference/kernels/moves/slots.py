@@ -5,8 +5,8 @@ the slot is a draw of an auxiliary variable, so each option's target is its post
 chance that it would have opened this slot. Swaps, births and deaths are all this one move.
 
 Many options are screened cheaply, by Metropolis steps on a surrogate that has the exact base
-prior and a approximate likelihood. These steps are reversible, so the move that called them need only
-correct the last option: exact over approximate, new over old.
+prior and an approximate likelihood. These steps are reversible, so the move that called them need
+only correct the last option: exact over approximate, new over old.
 """
 
 import math
