@@ -1,0 +1,216 @@
+"""Posteriors whose best explanations lie several columns apart: `./run hard-cases`.
+
+Each kind is sampled with default settings, for a continuous and a binary response, with and
+without groups. The right answer comes from the enumerator: it weighs every explanation that was
+built into the data, alone and with one or two more columns. None of these data sets is a likely
+draw from the prior.
+"""
+
+import argparse
+import itertools
+import sys
+import time
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+import bayesieve as bs
+
+TOLERANCE, SHARE_RIGHT = 0.05, 0.95
+
+
+@dataclass
+class Case:
+    X: np.ndarray
+    signal: np.ndarray
+    noise: float
+    explanations: list
+    options: dict = field(default_factory=dict)
+
+
+def rival_of(rng, signal, count, spread=1.5):
+    """Columns that add up to the signal almost exactly, though none is much like it."""
+    apart = spread * rng.normal(size=(len(signal), count))
+    apart -= apart.mean(axis=1, keepdims=True)
+    return signal[:, None] / count + apart + 0.01 * rng.normal(size=apart.shape)
+
+
+def total_hides_parts(rng, binary):
+    X = rng.normal(size=(400 if binary else 100, 200))
+    signal = X[:, :4].sum(axis=1)
+    X[:, 4] = signal + (0.6 if binary else 0.3) * rng.normal(size=len(X))
+    return Case(X, signal, 0.3, [range(4), [4], range(5)])
+
+
+def many_signals(rng, binary):
+    n, p, k = (400, 300, 10) if binary else (200, 1000, 40)
+    X = rng.normal(size=(n, p))
+    return Case(X, X[:, :k].sum(axis=1), 0.5, [range(k), []])
+
+
+def pair_in_a_block(rng, binary):
+    X = 0.98**0.5 * rng.normal(size=(300, 10)).repeat(50, axis=1)
+    X += 0.02**0.5 * rng.normal(size=X.shape)
+    return Case(X, (X[:, 0] - X[:, 1]) / 0.2, 1.0 if binary else 1.5, [[0, 1], []])
+
+
+def rival_triples(rng, binary):
+    X = rng.normal(size=(200 if binary else 100, 50))
+    signal = X[:, :3].sum(axis=1)
+    X[:, 3:6] = rival_of(rng, signal, 3)
+    return Case(X, signal, 0.3, [range(3), range(3, 6)])
+
+
+def rivals_at_a_fixed_size(rng, binary):
+    case = rival_triples(rng, binary)
+    case.options["prior"] = bs.FixedSize(4)
+    return case
+
+
+def rivals_beside_strong_columns(rng, binary):
+    X = rng.normal(size=(300 if binary else 150, 1000))
+    signal = X[:, :3].sum(axis=1)
+    X[:, 3:6] = rival_of(rng, signal, 3)
+    signal += (1 if binary else 3) * (X[:, 6] - X[:, 7])
+    return Case(X, signal, 0.4, [[0, 1, 2, 6, 7], [3, 4, 5, 6, 7]])
+
+
+def rivals_with_twins(rng, binary):
+    case = rival_triples(rng, binary)
+    X = case.X
+    X[:, 6:12] = X[:, :6] + 0.01 * rng.normal(size=(len(X), 6))
+    sides = [[(j, j + 6) for j in side] for side in case.explanations]
+    case.explanations = [one for side in sides for one in itertools.product(*side)]
+    return case
+
+
+def two_choices_at_once(rng, binary):
+    X = rng.normal(size=(300 if binary else 120, 60))
+    first, second = X[:, :2].sum(axis=1), X[:, 4:7].sum(axis=1)
+    X[:, 2:4], X[:, 7:10] = rival_of(rng, first, 2), rival_of(rng, second, 3)
+    choices = itertools.product([[0, 1], [2, 3]], [[4, 5, 6], [7, 8, 9]])
+    return Case(X, first - second, 0.4, [a + b for a, b in choices])
+
+
+def many_totals_and_a_covariate(rng, binary):
+    n = 400 if binary else 150
+    X, age = rng.normal(size=(n, 300)), rng.normal(size=n)
+    signal = X[:, :5].sum(axis=1)
+    X[:, 5:8] = signal[:, None] + (1.3 if binary else 0.7) * rng.normal(size=(n, 3))
+    X[:, :5] += 3 * age[:, None] * rng.normal(size=5)
+    return Case(X, signal + age, 0.3, [range(5), range(5, 8)], {"covariates": age})
+
+
+def three_that_matter_only_together(rng, binary):
+    X = rng.normal(size=(200, 150))
+    signal = X[:, 2].copy()
+    X[:, 2] = X[:, 0] + X[:, 1] + 0.1 * signal
+    return Case(X, signal, 0.5, [range(3), []])
+
+
+KINDS = {
+    kind.__name__.replace("_", " "): kind
+    for kind in (
+        total_hides_parts,
+        many_signals,
+        pair_in_a_block,
+        rival_triples,
+        rivals_at_a_fixed_size,
+        rivals_beside_strong_columns,
+        rivals_with_twins,
+        two_choices_at_once,
+        many_totals_and_a_covariate,
+        three_that_matter_only_together,
+    )
+}
+
+
+def build(kind, binary, grouped, seed):
+    """The model, and the explanations that were built into its data."""
+    rng = np.random.default_rng([seed, list(KINDS).index(kind), binary, grouped])
+    case = KINDS[kind](rng, binary)
+    y, groups = case.signal + case.noise * rng.normal(size=len(case.X)), None
+    if grouped:
+        groups = rng.integers(4, size=len(y))
+        y += 2 * case.noise * rng.normal(size=4)[groups]
+    if binary:
+        return bs.ProbitMixed(case.X, y > 0, groups, **case.options), case.explanations
+    return bs.Linear(case.X, y, groups=groups, **case.options), case.explanations
+
+
+def right_answer(model, explanations):
+    """The inclusion probabilities of the explanations' columns."""
+    from bayesieve.inference.enumeration.weigh import weigh
+
+    def weights(subsets, points):
+        subsets = sorted((s for s in subsets if len(s) in model.sizes), key=sorted)
+        padded = np.full((len(subsets), max(map(len, subsets))), -1)
+        for row, subset in zip(padded, subsets, strict=True):
+            row[: len(subset)] = sorted(subset)
+        return pd.Series(weigh(model, padded, points=points)[0], subsets).nlargest(len(subsets))
+
+    cores = {frozenset(one) for one in explanations}
+    key = sorted(set().union(*cores))
+    listed = cores | {core - {j} for core in cores for j in core}
+    listed |= {core | {j} for core in cores for j in key}
+    first = weights(listed, 16)
+    heavy = [core for core in cores if any(core <= s for s in first[first > 1e-4].index)]
+    listed |= {core | {j} for core in heavy for j in range(len(model.columns))}
+    found = weights(listed, 8)
+    for core in heavy:
+        extra = [s - core for s in found.index if core < s and len(s) == len(core) + 1][:8]
+        listed |= {core | a | b for a, b in itertools.combinations(extra, 2)}
+    found = weights(listed, 8)
+    found = weights(found[found.cumsum() - found < 0.995].index, 32)
+    return pd.Series({j: found[[j in s for s in found.index]].sum() for j in key})
+
+
+def outcome(kind, binary, grouped, seed, time_limit):
+    warnings.simplefilter("ignore", bs.BayesieveWarning)
+    model, explanations = build(kind, binary, grouped, seed)
+    right, began = right_answer(model, explanations), time.process_time()
+    post = bs.sample(model, cores=1, random_seed=seed, progressbar=False, time_limit=time_limit)
+    return {
+        "kind": kind,
+        "model": "probit" if binary else "linear",
+        "grouped": grouped,
+        "seed": seed,
+        "error": (post.pip[right.index] - right).abs().max(),
+        "warned": len(post.warnings) > len(model.warnings),
+        "seconds": time.process_time() - began,
+    }
+
+
+def verdict(runs):
+    """Print the table, and say whether the runs pass."""
+    runs = pd.DataFrame(runs)
+    runs["right"] = runs["error"] <= TOLERANCE
+    runs["silently wrong"] = ~runs["right"] & ~runs["warned"]
+    summary = {"right": "sum", "warned": "sum", "silently wrong": "sum", "error": "max"}
+    table = runs.groupby(["kind", "model"], sort=False).agg(summary | {"seconds": "median"})
+    print(table.round(3).to_string())
+    if not runs["right"].all():
+        print(runs[~runs["right"]].round(3).to_string(index=False))
+    wrong = runs["silently wrong"].sum()
+    print(f"{runs['right'].sum()} of {len(runs)} runs right, {wrong} wrong without a warning.")
+    return runs["right"].mean() >= SHARE_RIGHT and not wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", choices=KINDS, metavar="kind", help=", ".join(KINDS))
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--time-limit", type=float, help="per run; by default that of bs.sample")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    settings = itertools.product(options.kinds or KINDS, (False, True), (False, True), seeds)
+    runs = Parallel(-1)(delayed(outcome)(*setting, options.time_limit) for setting in settings)
+    return int(not verdict(runs))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
