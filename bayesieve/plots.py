@@ -232,7 +232,7 @@ def convergence(post: Posterior, top: int = 8, ax: Axes | None = None) -> Axes:
     >>> ax = bs.plots.convergence(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])))
     """
     included = post.idata["posterior"]["included"]
-    traced = post.pip.reindex(included["column"].to_numpy())
+    traced = post.pip.loc[_leading(post.pip, included.sizes["candidate"])]
     names, draws = _leading(traced, top), np.arange(1, included.sizes["draw"] + 1)
     ax, handles, every = _axes(ax, 12), [], len(draws) // 300 + 1
     for number, position in enumerate(traced.index.get_indexer(names)):

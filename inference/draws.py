@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from bayesieve.models.base import Candidates, Regression
@@ -94,8 +95,8 @@ def with_products(model: Linear, draws: Draws, rows: Rows) -> tuple[Draws, Float
     return replace(draws, beta=beta), term
 
 
-def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Floats, Floats]:
-    """(S, n) each: the linear predictor, and the variance that new levels add to it."""
+def _fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
+    """(S, n): the linear predictor without the random effects."""
     from scipy.sparse import csr_array
 
     if isinstance(model, Linear) and model.interactions:
@@ -105,8 +106,27 @@ def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Float
         columns, position = np.unique(draws.subset[draw, slot], return_inverse=True)
         beta = csr_array((draws.beta[draw, slot], (draw, position)), (len(draws.g), len(columns)))
         term = beta @ model.projection.design(rows, columns)
+    return np.asarray(term + draws.fixed @ model.fixed_design(rows).T)
+
+
+def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Floats, Floats]:
+    """(S, n) each: the linear predictor, and the variance that new levels add to it."""
     random, variance = _random_part(model, draws, rows)
-    return term + draws.fixed @ model.fixed_design(rows).T + random, variance
+    return _fixed_part(model, draws, rows) + random, variance
+
+
+def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
+    """The predictor at the average of X and W, (S,), and its slope in each covariate, (S, k).
+
+    They are not `draws.fixed`. That holds the coefficients beside X̃, which has W projected out,
+    so δ takes over what W shares with the selected columns and with their products.
+    """
+    projection, k = model.projection, len(model.covariate_names)
+    steps = np.vstack([np.zeros(k), np.diag(projection.w_sd)])
+    X = np.broadcast_to(projection.mean, (k + 1, len(model.columns)))
+    rows = Rows(pd.RangeIndex(k + 1), X, projection.w_mean + steps, ())
+    eta = _fixed_part(model, draws, rows)
+    return eta[:, 0], (eta[:, 1:] - eta[:, :1]) / projection.w_sd
 
 
 def _in_blocks(model: Regression, draws: Draws, rows: Rows) -> list[Rows]:

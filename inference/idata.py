@@ -3,22 +3,23 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.special import log_ndtr
 
-from bayesieve.inference.draws import Draws, linear_predictor
+from bayesieve.inference.draws import Draws, adjusted_effects, linear_predictor
+from bayesieve.inference.predictive import draw_response, log_likelihood
+from bayesieve.models import checksum
 from bayesieve.models.base import Candidates, Regression
-from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.design import blocks
 from bayesieve.models.linear import Linear
 
+_REPLICATE_SEED = 20_120_511
+"""Fixed, so that a loaded result has the same replicates; unusual, so that no fit shares it."""
+
 
 def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.DataTree:
-    """The draws, chain after chain, with `included` and `coef` for the leading columns.
-
-    Slots switch labels between draws, so `subset` and `beta` stand in a group of their own,
-    `slots`, where ArviZ's summaries and plots do not pick them up.
-    """
+    """The draws, chain after chain, with `included` and `coef` for the leading columns."""
 
     def dataset(variables: dict[str, tuple[Any, ...]], **coords: Any) -> xr.Dataset:
         shaped = {
@@ -29,34 +30,61 @@ def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.
         steps = {"chain": np.arange(chains), "draw": np.arange(len(draws.g) // chains)}
         return xr.Dataset(shaped, steps | coords)
 
+    draws = draws.trimmed()
     beta = draws.beta / model.projection.length[draws.subset]
     position = np.full(len(model.columns) + 1, len(leading))
     position[leading] = np.arange(len(leading))
     included, coef = np.zeros((2, len(beta), len(leading) + 1))
     np.put_along_axis(included, position[draws.subset], 1.0, axis=1)
     np.put_along_axis(coef, position[draws.subset], beta, axis=1)
+    # Whole numbers are floats here: with integers, ArviZ's plots fail on what never changes.
     variables: dict[str, tuple[Any, ...]] = {
-        "included": (included[:, :-1].astype(np.int8), "column"),
-        "coef": (coef[:, :-1], "column"),
+        "included": (included[:, :-1], "candidate"),
+        "coef": (coef[:, :-1], "candidate"),
     }
     if len(model.sizes) > 1:
-        variables["size"] = ((draws.subset >= 0).sum(axis=1),)
-    coords: dict[str, Any] = {"column": np.array(model.columns[leading].tolist())}
+        variables["size"] = ((draws.subset >= 0).sum(axis=1, dtype=float),)
+    # ArviZ's forest and ridge plots keep the dimension "column" for themselves.
+    coords: dict[str, Any] = {"candidate": _labels(model.columns[leading])}
     groups = {"slots": dataset({"subset": (draws.subset, "slot"), "beta": (beta, "slot")})}
     if isinstance(model, Regression):
         _add_parameters(model, draws, variables, coords)
-        groups["log_likelihood"] = dataset({"y": (_log_likelihood(model, draws), "row")})
-        groups["observed_data"] = xr.Dataset({"y": ("row", model.response)})
+        if not model.interactions:
+            variables |= _for_pymc(model, draws, beta)
+            coords["slot"] = np.arange(beta.shape[1])
+        logs, replicates = _on_training_rows(model, draws)
+        groups["log_likelihood"] = dataset({"y": (logs, "row")})
+        groups["posterior_predictive"] = dataset({"y": (replicates, "row")})
+        observed = model.response.astype(replicates.dtype)  # ArviZ tells classes by their type
+        groups["observed_data"] = xr.Dataset({"y": ("row", observed)})
     return xr.DataTree.from_dict({"posterior": dataset(variables, **coords)} | groups)
+
+
+def _labels(names: pd.Index) -> Array:
+    """Distinct labels that xarray and netCDF can hold: numbers as they are, the rest as text."""
+    if names.inferred_type in ("integer", "floating"):
+        return np.array(names.tolist())
+    texts = [str(name) for name in names]
+    return np.array(texts if len(set(texts)) == len(texts) else [repr(name) for name in names])
+
+
+def _for_pymc(model: Regression, draws: Draws, beta: Floats) -> dict[str, tuple[Any, ...]]:
+    """PyMC reads only the group `posterior`, and draws from the prior what it lacks there."""
+    return {
+        "subset": (draws.subset.astype(float), "slot"),
+        "beta": (beta, "slot"),
+        "delta": (draws.fixed[:, int(model.intercept) :], "covariate"),
+        "checksum": (np.full(len(draws.g), checksum.of_rows(model)),),
+    }
 
 
 def _add_parameters(
     model: Regression, draws: Draws, variables: dict[str, tuple[Any, ...]], coords: dict[str, Any]
 ) -> None:
+    at_average, per_unit = adjusted_effects(model, draws)
     if model.intercept:
-        variables["intercept"] = (draws.fixed[:, 0],)
+        variables["intercept"] = (at_average,)
     if len(model.covariate_names):
-        per_unit = draws.fixed[:, int(model.intercept) :] / model.projection.w_sd
         variables["covariate_coef"] = (per_unit, "covariate")
         coords["covariate"] = list(model.covariate_names)
     if isinstance(model, Linear):
@@ -79,14 +107,11 @@ def _add_parameters(
             coords[term] = coords[other] = list(factor.terms)
 
 
-def _log_likelihood(model: Regression, draws: Draws) -> Floats:
-    """(S, n): log p(y | parameters), with the latent L integrated out."""
+def _on_training_rows(model: Regression, draws: Draws) -> tuple[Floats, Array]:
+    """(S, n) each: the log likelihood of y, and a replicate of y."""
+    rng, replicates = np.random.default_rng(_REPLICATE_SEED), []
     values = linear_predictor(model, draws, model.training)[0]
-    for block in blocks(*values.shape):
-        if isinstance(model, Linear):
-            sigma = draws.sigma[block, None]
-            squares = ((model.response - values[block]) / sigma) ** 2
-            values[block] = -0.5 * (squares + np.log(2 * np.pi * sigma**2))
-        else:
-            values[block] = log_ndtr((2 * model.response - 1) * values[block])
-    return values
+    for block in blocks(*values.shape):  # in place, to save memory
+        replicates.append(draw_response(model, values[block], draws.sigma[block], rng))
+        values[block] = log_likelihood(model, values[block], draws.sigma[block])
+    return values, np.concatenate(replicates)

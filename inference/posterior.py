@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesieve.inference.checkpoint import PathLike
+from bayesieve.inference.draws import Draws
+from bayesieve.inference.predictive import draw_new_rows
 from bayesieve.models.base import Candidates, Regression
 from bayesieve.models.checks import (
     Array,
@@ -113,6 +115,10 @@ class Posterior(ABC):
     def _base_evidence(self) -> float:
         """The log evidence without knowledge, on the scale of `_curve`."""
         return 0.0
+
+    def _all_draws(self) -> Draws:
+        """Equally likely draws of all parameters."""
+        return Draws(*(self.arrays[field.name] for field in fields(Draws)))
 
     # What a user calls.
 
@@ -247,6 +253,42 @@ class Posterior(ABC):
         lower, upper = self._quantiles(rows, method, np.array([tail, 1 - tail]))
         table = {"mean": self._predict(rows, method), "lower": lower, "upper": upper}
         return pd.DataFrame(table, rows.index)
+
+    def predict_draws(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        draws: int = 1000,
+        random_seed: int | np.random.Generator | None = None,
+    ) -> pd.DataFrame:
+        """Posterior predictive draws of y: one row per draw, and one column per new sample.
+
+        A draw is joint over the samples, so it serves for a total or a maximum too: samples of
+        one new level share its effect. The probit model gives 0 and 1.
+
+        Parameters
+        ----------
+        X, groups, covariates
+            As for `predict`. Without groups, each sample is of a new level of its own.
+        draws
+            How many.
+        random_seed
+            A seed gives the same draws.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"]))
+        >>> post.predict_draws(cells[["ERK", "PKA"]].head(3), draws=500).shape
+        (500, 3)
+        """
+        rows = self._new_rows(X, groups, covariates, "average")
+        count, rng = whole_number("draws", draws, 1), np.random.default_rng(random_seed)
+        every = self._all_draws()
+        some = every.take(rng.choice(len(every.g), count, replace=count > len(every.g)))
+        values = draw_new_rows(cast(Regression, self.model), some, rows, groups, rng)
+        return pd.DataFrame(values, pd.RangeIndex(count, name="draw"), rows.index)
 
     def classify(
         self,

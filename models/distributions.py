@@ -1,14 +1,15 @@
 """The PyMC distributions that selection needs, each with its true log-density."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile.ops import wrap_py
+from pytensor.compile.ops import TypeCastingOp, wrap_py
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply
+from scipy.special import log_ndtr, ndtri_exp
 
 from bayesieve.models import data
 from bayesieve.models.base import Candidates
@@ -18,27 +19,29 @@ from bayesieve.models.probit import binary
 
 type Tensor = Any
 
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """X̃γβ inside a PyMC model. Its variables carry it as `tag.term`."""
-
-    model: Candidates
-    subset: Tensor  # sorted column indices, padded with -1
-    beta: Tensor  # on the user's scale, 0 in the padding
-    g: Tensor
-    scale: Tensor | None
-    effect: Tensor
+SUBSET, G_PRIOR = "Subset", "GPrior"
+"""The names of the distributions of γ and β. Unlike tags, they survive a copy of the model."""
 
 
-def term(prefix: str, model: Candidates, g: Tensor, scale: Tensor | None) -> Term:
-    """Add γ and β ~ N(0, g·scale²(X̃γ'X̃γ)⁻¹) to the current PyMC model."""
+class _AnyLength(TypeCastingOp):  # type: ignore[misc]
+    """A vector with its length hidden, so that γ and β take a trace of any number of slots."""
+
+    def make_node(self, vector: Tensor) -> Apply:
+        return Apply(self, [vector], [vector.type.clone(shape=(None,))()])
+
+    def do_constant_folding(self, fgraph: object, node: Apply) -> bool:
+        return False
+
+
+def selection_prior(
+    prefix: str, model: Candidates, design: Tensor, variance: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Add γ and β ~ N(0, variance · (X̃γ'X̃γ)⁻¹) to the PyMC model. `design` is `model.design()`."""
     if len(model.scores) > 1 or any(low < high for low, high in (s.bounds for s in model.scores)):
         raise InputError(
             "A PyMC model takes one knowledge source, at a fixed strength=. To learn them, "
             "fit with bs.sample or bs.exact first, and read post.knowledge."
         )
-    design = pytensor.shared(model.design(), borrow=True)
     length = pt.constant(np.nan_to_num(model.projection.length, posinf=1.0))
 
     def selected(subset: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,17 +68,14 @@ def term(prefix: str, model: Candidates, g: Tensor, scale: Tensor | None) -> Ter
     beta = pm.CustomDist(
         f"{prefix}beta",
         subset,
-        pt.as_tensor(g if scale is None else g * scale**2, dtype="float64"),
+        pt.as_tensor(variance, dtype="float64"),
         logp=log_density,
         random=draw,
         support_point=lambda rv, size, subset, variance: pt.zeros(subset.shape),
         signature="(k),()->(k)",
-        class_name="GPrior",
+        class_name=G_PRIOR,
     )
-    columns, unit, _ = selected(subset, beta)
-    effect = pt.specify_shape(unit @ columns, len(model.X))
-    subset.tag.term = beta.tag.term = made = Term(model, subset, beta, g, scale, effect)
-    return made
+    return subset, beta
 
 
 def _subset(name: str, model: Candidates) -> Tensor:
@@ -100,8 +100,8 @@ def _subset(name: str, model: Candidates) -> Tensor:
             on_array = wrap_py([pt.lvector], [pt.dscalar])(
                 lambda array: np.array(tilt(tuple(array[array >= 0])), float)
             )
-            value += on_array(pt.specify_shape(pt.minimum(subset, p - 1), slots))
-        keys = pt.switch(real, subset, p + pt.arange(slots))
+            value += on_array(pt.minimum(subset, p - 1))
+        keys = pt.switch(real, subset, p + pt.arange(subset.shape[0]))
         valid = pt.all(keys[1:] > keys[:-1]) & pt.all((subset >= -1) & (subset < p))
         return pt.switch(valid, value, -np.inf)
 
@@ -118,13 +118,13 @@ def _subset(name: str, model: Candidates) -> Tensor:
 
     return pm.CustomDist(
         name,
-        padded(model.first_independent(model.sizes[0])),
+        _AnyLength()(pt.constant(padded(model.first_independent(model.sizes[0])), dtype="int64")),
         logp=log_density,
         random=draw,
         support_point=lambda rv, size, start: start,
         signature="(k)->(k)",
         dtype="int64",
-        class_name="Subset",
+        class_name=SUBSET,
     )
 
 
@@ -152,17 +152,64 @@ def inverse_wishart(name: str, freedom: float, scale: Floats) -> Tensor:
     )
 
 
-def sign_of(name: str, latent: Tensor, observed: Floats) -> Tensor:
-    """y = [L > 0]."""
+def log_uniform(name: str) -> Tensor:
+    """p(σ) ∝ 1/σ. As a `pm.Potential`, it would make PyMC warn about every predictive draw."""
+
+    def draw(rng: np.random.Generator, size: object) -> Floats:
+        raise NotImplementedError(f"The prior of {name} is improper, so it has no draws.")
+
     return pm.CustomDist(
         name,
-        latent,
-        logp=lambda y, latent: pt.switch(pt.eq(y, latent > 0), 0.0, -np.inf),
-        random=lambda latent, rng, size: (latent > 0).astype(np.int64),
-        observed=observed.astype(np.int64),
-        dtype="int64",
-        class_name="Sign",
+        logp=lambda value: pt.switch(value > 0, -pt.log(value), -np.inf),
+        random=draw,
+        support_point=lambda rv, size: pt.ones(()),
+        default_transform=pm.distributions.transforms.log,
+        class_name="LogUniform",
     )
+
+
+def hyper_g(name: str) -> Tensor:
+    """p(g) = (1 + g)^(-3/2) / 2."""
+    return pm.CustomDist(
+        name,
+        logp=lambda g: pt.switch(g > 0, np.log(0.5) - 1.5 * pt.log1p(g), -np.inf),
+        random=lambda rng, size: rng.pareto(0.5, size),
+        support_point=lambda rv, size: pt.ones(()),
+        default_transform=pm.distributions.transforms.log,
+        class_name="HyperG",
+    )
+
+
+def latent_given_sign(name: str, eta: Tensor, y: Tensor, observed: Floats, **kwargs: Any) -> Tensor:
+    """L ~ N(`eta`, 1), given that y = [L > 0].
+
+    Beside y ~ Probit(eta), this is the joint density of L ~ N(eta, 1) and y = [L > 0]. In this
+    order a replicate of y does not read L, whose sign in a trace is the data.
+    """
+
+    def log_density(latent: Tensor, eta: Tensor, y: Tensor) -> Tensor:
+        value = pm.logp(pm.Normal.dist(eta), latent) - _log_probit(y, eta)
+        return pt.switch(pt.eq(y, latent > 0), value, -np.inf)
+
+    def draw(eta: Floats, y: Ints, rng: np.random.Generator, size: object) -> Floats:
+        sign = 2 * y - 1
+        log_tail = log_ndtr(sign * eta) - rng.standard_exponential(len(y))
+        return np.asarray(eta - sign * ndtri_exp(log_tail))
+
+    return pm.CustomDist(
+        name,
+        eta,
+        y,
+        logp=log_density,
+        random=draw,
+        support_point=lambda rv, size, eta, y: pt.constant(2.0 * observed - 1, dtype="float64"),
+        class_name="Latent",
+        **kwargs,
+    )
+
+
+def _log_probit(y: Tensor, eta: Tensor) -> Tensor:
+    return pm.logcdf(pm.Normal.dist(), (2 * y - 1) * eta)
 
 
 def Probit(name: str, eta: Tensor, observed: Any, positive: Any = None, **kwargs: Any) -> Tensor:
@@ -175,7 +222,8 @@ def Probit(name: str, eta: Tensor, observed: Any, positive: Any = None, **kwargs
     eta
         The linear predictor: a `selection` term, plus whatever else.
     observed
-        0 and 1, booleans, or two labels with `positive`. Rows must be in the order of `eta`.
+        0 and 1, booleans, or two labels with `positive`; or a `pm.Data` of 0 and 1. Rows must be
+        in the order of `eta`.
     positive
         The label that counts as 1.
     kwargs
@@ -189,14 +237,22 @@ def Probit(name: str, eta: Tensor, observed: Any, positive: Any = None, **kwargs
     >>> model.observed_RVs
     [y]
     """
-    response = binary(data.vector("y", observed, data.as_frame("y", observed).index), positive)
+    if isinstance(observed, SharedVariable):
+        response = observed
+        if positive is not None or not np.isin(observed.get_value(), (0, 1)).all():
+            raise InputError("A pm.Data for observed= must hold 0 and 1, and takes no positive=.")
+    else:
+        y = data.vector("y", observed, data.as_frame("y", observed).index)
+        response = binary(y, positive).astype(np.int64)
     eta = pt.as_tensor(eta)
+    if eta.type.shape == (None,) and not {"shape", "size", "dims"} & set(kwargs):
+        kwargs["shape"] = eta.shape  # so that draws follow pm.set_data to any number of rows
     variable = pm.CustomDist(
         name,
         eta,
-        logp=lambda y, eta: pm.logcdf(pm.Normal.dist(), (2 * y - 1) * eta),
+        logp=_log_probit,
         random=lambda eta, rng, size: (rng.normal(eta, size=size) > 0).astype(np.int64),
-        observed=response.astype(np.int64),
+        observed=response,
         dtype="int64",
         class_name="Probit",
         **kwargs,

@@ -4,12 +4,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesieve.models import distributions
+from bayesieve.models import distributions, terms
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError
 from bayesieve.models.distributions import Tensor
 from bayesieve.models.effects import Factor
 from bayesieve.models.probit import ProbitMixed
+from bayesieve.models.terms import Term
 
 
 def build(model: Regression) -> pm.Model:
@@ -19,7 +20,8 @@ def build(model: Regression) -> pm.Model:
             "With interactions the number of coefficients changes with the subset's rank, so the "
             "model has no PyMC form. bs.sample and bs.exact take it as it is."
         )
-    with pm.Model(model=None) as built:
+    coords = {"row": range(len(model.X)), "covariate": list(model.covariate_names)}
+    with pm.Model(model=None, coords=coords) as built:
         term = _probit(model) if isinstance(model, ProbitMixed) else _linear(model)
     for variable in built.free_RVs:
         variable.tag.term = term
@@ -27,35 +29,39 @@ def build(model: Regression) -> pm.Model:
     return built
 
 
-def _probit(model: ProbitMixed) -> distributions.Term:
-    term = distributions.term("", model, model.g, None)
-    mean = term.effect + _always_in(model, pm.Normal, sigma=model.intercept_sd)
+def _probit(model: ProbitMixed) -> Term:
+    term = terms.built_in(model, model.g, None)
+    mean = term.effect + _always_in(model, term, pm.Normal, sigma=model.intercept_sd)
     mean += sum(_random_effect(factor, 1.0) for factor in model.factors)
-    latent = pm.Normal("L", mean, 1.0, initval=2 * model.response - 1)
-    distributions.sign_of("y", latent, model.response)
+    rows = {"shape": len(model.X), "dims": "row"}
+    y = distributions.Probit("y", mean, model.response, **rows)
+    distributions.latent_given_sign("L", mean, y, model.response, **rows)
     return term
 
 
-def _linear(model: Regression) -> distributions.Term:
-    sigma, g = pm.HalfFlat("sigma"), model.g
-    pm.Potential("sigma_prior", -pt.log(sigma))
+def _linear(model: Regression) -> Term:
+    sigma, g = distributions.log_uniform("sigma"), model.g
     if g == "zellner-siow":
         g = pm.InverseGamma("g", 0.5, len(model.X) / 2)
     elif g == "hyper-g":
-        g = pm.HalfFlat("g")
-        pm.Potential("g_prior", np.log(0.5) - 1.5 * pt.log1p(g))
-    term = distributions.term("", model, g, sigma)
-    mean = term.effect + _always_in(model, pm.Flat)
+        g = distributions.hyper_g("g")
+    term = terms.built_in(model, g, sigma)
+    mean = term.effect + _always_in(model, term, pm.Flat)
     mean += sum(_random_effect(factor, sigma) for factor in model.factors)
-    pm.Normal("y", mean, sigma, observed=model.response)
+    pm.Normal("y", mean, sigma, observed=model.response, shape=len(model.X), dims="row")
     return term
 
 
-def _always_in(model: Regression, prior: Tensor, **parameters: float) -> Tensor:
-    """α + Wδ, with δ per standard deviation of W."""
+def _always_in(model: Regression, term: Term, prior: Tensor, **parameters: float) -> Tensor:
+    """α + Wδ, with δ per standard deviation of W. `covariate_coef` is the effect at fixed X."""
     W = model.fixed_design(model.training)[:, int(model.intercept) :]
     alpha = prior("intercept", **parameters) if model.intercept else 0.0
-    return alpha + (pt.dot(W, prior("delta", shape=W.shape[1], **parameters)) if W.size else 0.0)
+    if not W.size:
+        return alpha
+    delta = prior("delta", shape=W.shape[1], dims="covariate", **parameters)
+    adjusted = delta / model.projection.w_sd + terms.covariate_shift(model, term.subset, term.beta)
+    pm.Deterministic("covariate_coef", adjusted, dims="covariate")
+    return alpha + pt.dot(W, delta)
 
 
 def _random_effect(factor: Factor, sigma: Tensor) -> Tensor:

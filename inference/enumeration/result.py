@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesieve.inference.draws import Draws, predict_mean, predict_quantiles
+from bayesieve.inference.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
 from bayesieve.inference.enumeration.job import Job
 from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
@@ -109,7 +109,11 @@ class ExactPosterior(Posterior):
         """4,000 independent draws from the exact posterior, as four chains for ArviZ."""
         from bayesieve.inference.idata import to_idata
 
-        return to_idata(self.model, self._drawn(IDATA_DRAWS), CHAINS, self._leading(LEADING))
+        draws = self._drawn(IDATA_DRAWS)
+        if isinstance(self.model, Linear) and self.model.interactions:
+            # The main effects must be those that go with the products in the other groups.
+            draws = with_products(self.model, draws, self.model.training.take(slice(1)))[0]
+        return to_idata(self.model, draws, CHAINS, self._leading(LEADING))
 
     @cached_property
     def _tilt(self) -> Tilt:
@@ -155,6 +159,9 @@ class ExactPosterior(Posterior):
     @cached_property
     def _draws(self) -> Draws:
         return self._drawn(DRAWS)
+
+    def _all_draws(self) -> Draws:
+        return self._draws
 
     def _drawn(self, count: int, method: Method = "average") -> Draws:
         rng = np.random.default_rng(self.info["random_seed"])

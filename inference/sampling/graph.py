@@ -13,7 +13,13 @@ from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.shape import SpecifyShape
 
 from bayesieve.models.checks import InputError, listing
-from bayesieve.models.distributions import Tensor, Term
+from bayesieve.models.distributions import Tensor
+from bayesieve.models.terms import Term
+
+COPIED_MODEL = (
+    "The selection step cannot sample this model, because it is a copy (as from pm.do, pm.observe "
+    "or freeze_dims_and_data). Build it directly."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,7 @@ def likelihood_of(term: Term, model: pm.Model) -> Likelihood:
         return (keeps or subtracts_from) and len(carriers) == 1 and is_added(carriers[0])
 
     if term.subset not in model.free_RVs or term.beta not in model.free_RVs:
-        raise refusal("the model is a copy (as from pm.do or pm.observe); build it directly")
+        raise InputError(COPIED_MODEL)
     others = [rv for rv in model.basic_RVs if rv not in (term.subset, term.beta)]
     users = [rv for rv in others if uses(*rv.owner.inputs)] + list(filter(uses, model.potentials))
     if any(user.name.endswith("_unobserved") for user in users):

@@ -6,20 +6,23 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import get_value_vars_from_user_vars
 
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.graph import likelihood_of
+from bayesieve.inference.sampling.graph import COPIED_MODEL, likelihood_of
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.strength import refuse_runaway
 from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.inference.sampling.values import to_draws, to_values
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Array, InputError, listing
-from bayesieve.models.distributions import Term
+from bayesieve.models.design import independent
+from bayesieve.models.distributions import G_PRIOR, SUBSET
+from bayesieve.models.terms import Term
 
 type Point = dict[str, Array]
 
@@ -32,7 +35,7 @@ class _Part:
     target: Target
     names: dict[str, str]  # from a variable's name to its value's, which differs on a log scale
     surroundings: Any  # in a user's model: point -> y, offset, σ and g in units of σ²
-    default_subset: Array
+    default: Point  # where PyMC starts without initvals
 
 
 @dataclass(kw_only=True)
@@ -86,6 +89,8 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
         blocked: bool = True,
     ) -> None:
         model = pm.modelcontext(model)
+        if any(map(_is_copied, model.free_RVs)):
+            raise InputError(COPIED_MODEL)
         mine = [rv for rv in model.free_RVs if hasattr(rv.tag, "term")]
         given = get_value_vars_from_user_vars(mine if vars is None else vars, model)
         chosen = [model.values_to_rvs[value] for value in given]
@@ -104,12 +109,18 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:
-        """Ideal for the variables of a selection term."""
-        return Competence.IDEAL if hasattr(var.tag, "term") else Competence.INCOMPATIBLE
+        """Ideal for the variables of a selection term, and for copies of them, which it refuses."""
+        mine = hasattr(var.tag, "term") or _is_copied(var)
+        return Competence.IDEAL if mine else Competence.INCOMPATIBLE
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
-        """Start afresh, from a subset drawn from the prior: PyMC does not disperse the starts."""
+        """Start afresh, from a subset drawn from the prior: PyMC does not disperse the starts.
+
+        If the chain has initial values of its own, its first step moves it to them.
+        """
         super().setup_chain(rng, tune, draws)
+        for part in self.parts:
+            part.term.check_training_data()
         pairs = zip(self.parts, rng.spawn(len(self.parts)), strict=True)
         self.chains = [Chain.start(own, p.target, p.term.model.g, tune) for p, own in pairs]
         self.last: Point = {}
@@ -138,13 +149,18 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
 
     def _was_set(self, part: _Part, point: Point) -> bool:
         """Whether the point holds values that came neither from this step nor by default."""
-        subset = part.term.subset.name
-        if subset not in self.last:
-            return not np.array_equal(point[subset], part.default_subset)
-        return not all(np.array_equal(point[name], self.last[name]) for name in part.names.values())
+        known = self.last if part.term.subset.name in self.last else part.default
+        return not all(np.array_equal(point[name], known[name]) for name in part.names.values())
+
+
+def _is_copied(variable: Any) -> bool:
+    """Whether this is a γ or β that has lost its term. PyMC's own steps could not move it."""
+    name = getattr(variable.owner.op, "name", None)
+    return name in (SUBSET, G_PRIOR) and not hasattr(variable.tag, "term")
 
 
 def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
+    term.check_training_data()
     target, surroundings = to_target(term.model), None
     for score in term.model.scores:
         refuse_runaway(target, score)
@@ -173,7 +189,8 @@ def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
         )
     own = [rv for rv in model.free_RVs if getattr(rv.tag, "term", None) is term]
     names = {rv.name: model.rvs_to_values[rv].name for rv in own}
-    return _Part(term, target, names, surroundings, term.subset.owner.inputs[-1].data)
+    default = make_initial_point_fn(model=model, overrides=dict.fromkeys(own, "support_point"))(0)
+    return _Part(term, target, names, surroundings, default)
 
 
 def _load(part: _Part, chain: Chain, point: Point) -> None:
@@ -181,7 +198,34 @@ def _load(part: _Part, chain: Chain, point: Point) -> None:
         name: np.asarray(point[name] if name == value_name else np.exp(point[value_name]))[None]
         for name, value_name in part.names.items()
     }
+    _check_start(part, point)
     chain.place(to_draws(part.term, values))
+    if "L" in values:
+        chain.state.latent[:] = values["L"][0]
+
+
+def _check_start(part: _Part, point: Point) -> None:
+    """The kernels check nothing, so refuse a point from which they cannot start."""
+    for name, value_name in part.names.items():
+        shape = part.default[value_name].shape
+        if np.shape(point[value_name]) != shape or not np.isfinite(point[value_name]).all():
+            raise InputError(
+                f"The initial value of {name!r} must have the shape {shape}, and be finite and "
+                "inside its prior's range. See the model's initial_point()."
+            )
+    model, subset = part.term.model, point[part.term.subset.name]
+    columns = subset[: (subset != -1).sum()]
+    if not (
+        len(columns) in model.sizes
+        and np.isin(columns, np.arange(len(model.columns))).all()
+        and len(independent(model.design(columns))[0]) == len(columns)
+        and np.isfinite(model.subset_prior.by_column[columns]).all()
+    ):
+        raise InputError(
+            f"The initial value of {part.term.subset.name!r} must be the positions of "
+            f"{model.sizes[0]} to {model.sizes[-1]} linearly independent columns that the prior "
+            "allows, and then -1 in every other slot."
+        )
 
 
 # First, because NUTS also claims to be ideal for β, and the first of equals wins.

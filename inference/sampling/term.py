@@ -2,17 +2,20 @@
 
 from typing import Any
 
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
 
 import bayesieve.inference.sampling.step  # noqa: F401 (so that pm.sample finds the step)
 from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.inference.sampling.values import to_draws
-from bayesieve.models import distributions
+from bayesieve.models import terms
 from bayesieve.models.base import Candidates, Knowledge
 from bayesieve.models.checks import InputError, listing, one_of
 from bayesieve.models.distributions import Tensor
 from bayesieve.models.priors import Prior
+from bayesieve.models.terms import Term
 
 
 def selection(
@@ -29,18 +32,24 @@ def selection(
 
     Add it to the mean of one observed `pm.Normal` or `Probit`. X is centred, so give the model an
     intercept, and its rows are taken in the order given. The model gains the variables
-    `{name}_subset` and `{name}_beta`; `from_pymc` turns their draws into a result.
+    `{name}_subset` and `{name}_beta`; `from_pymc` turns their draws into a result. It
+    also records what new rows need of the training rows, as `{name}_centre`, `{name}_checksum` and,
+    with covariates, `{name}_covariate_shift`: keep these in the trace.
 
     Parameters
     ----------
     name
         The term's name.
-    X, prior, g
+    X
+        The candidate columns, as for `Linear`; or a `pm.Data`, so that `pm.set_data` can give new
+        rows. Its columns are named by the coordinates of its second dimension.
+    prior, g
         As for `Linear`; g is a number.
     sigma
         With a Gaussian likelihood, its sigma, so that β ~ N(0, g sigma² (X̃γ'X̃γ)⁻¹).
     covariates
-        Columns to project out of X. Their own effect is for your model to add.
+        Columns to project out of X. Their own effect is for your model to add; your coefficient
+        plus `{name}_covariate_shift` is the effect at fixed X. A `pm.Data` if X is one.
     knowledge
         One score, at a fixed strength.
 
@@ -54,11 +63,30 @@ def selection(
     >>> model.free_RVs
     [genes_subset, genes_beta, intercept]
     """
-    candidates = Candidates(X, prior=prior, g=g, covariates=covariates, knowledge=knowledge)
+    containers = [table for table in (X, covariates) if isinstance(table, SharedVariable)]
+    if covariates is not None and len(containers) == 1:
+        raise InputError(
+            "X and covariates must both be pm.Data, or neither: new rows need both of them."
+        )
+    candidates = Candidates(
+        _values(X), prior=prior, g=g, covariates=_values(covariates), knowledge=knowledge
+    )
     scale = None if sigma is None else pt.as_tensor(sigma)
     if scale is not None and scale.ndim:
         raise InputError("sigma must be one number for all rows.")
-    return distributions.term(f"{name}_", candidates, candidates.g, scale).effect
+    return terms.drop_in(f"{name}_", candidates, scale, containers).effect
+
+
+def _values(table: Any) -> Any:
+    """What a `pm.Data` holds now, with the names of its columns. Other tables stay as they are."""
+    if not isinstance(table, SharedVariable):
+        return table
+    if table.ndim not in (1, 2):
+        raise InputError(f"{table.name!r} must be a table with one row per sample.")
+    model = pm.modelcontext(None)
+    dims = model.named_vars_to_dims.get(table.name, ())
+    names = model.coords.get(dims[1]) if len(dims) == 2 else None
+    return pd.DataFrame(table.get_value(), columns=None if names is None else list(names))
 
 
 def from_pymc(
@@ -88,16 +116,17 @@ def from_pymc(
         raise InputError("Pass the PyMC model too: bs.from_pymc(idata, model).")
     model = pm.modelcontext(model)
     tagged = [rv for rv in model.free_RVs if hasattr(rv.tag, "term")]
-    terms = {rv.tag.term.subset.name.removesuffix("_subset"): rv.tag.term for rv in tagged}
-    if not terms:
+    by_name = {rv.tag.term.subset.name.removesuffix("_subset"): rv.tag.term for rv in tagged}
+    if not by_name:
         raise InputError("The model has no selection term.")
-    if name is not None or len(terms) > 1:
-        one_of("name", name, terms)
-    term, posterior = terms[name or next(iter(terms))], idata["posterior"]
+    if name is not None or len(by_name) > 1:
+        one_of("name", name, by_name)
+    term, posterior = by_name[name or next(iter(by_name))], idata["posterior"]
     needed = [rv.name for rv in tagged if rv.tag.term is term and rv.name != "L"]
     if lacking := [variable for variable in needed if variable not in posterior]:
         raise InputError(f"The trace lacks {listing(lacking)}. Add them to var_names.")
     values = {v: posterior[v].to_numpy().reshape(-1, *posterior[v].shape[2:]) for v in needed}
+    _check_origin(idata, term)
     info = {
         "chains": posterior.sizes["chain"],
         "draws": posterior.sizes["draw"],
@@ -108,3 +137,19 @@ def from_pymc(
         for s in term.model.scores
     ]
     return SampledPosterior.of(term.model, to_draws(term, values), info, {}, [])
+
+
+def _check_origin(idata: Any, term: Term) -> None:
+    """Refuse draws that are not this term's, or that came from a sampler that cannot move γ."""
+    posterior = idata["posterior"]
+    checksum = posterior.get(term.checksum.name)
+    if checksum is not None and (checksum != term.checksum.tag.expected).any():
+        raise InputError(terms.OTHER_TRACE)
+    padding = posterior[term.subset.name].to_numpy() < 0
+    moved_by_others = posterior[term.beta.name].to_numpy()[padding].any()
+    if moved_by_others or "selected" not in idata.get("sample_stats", ()):
+        raise InputError(
+            "The selection step did not make these draws, so they say nothing about the columns. "
+            "Pass all that pm.sample returned, with its sample_stats. Sample the model as it was "
+            "built, and leave the term's variables to bs.SelectionStep."
+        )

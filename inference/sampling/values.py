@@ -7,8 +7,8 @@ import numpy as np
 from bayesieve.inference.draws import Draws
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import Array
-from bayesieve.models.distributions import Term
 from bayesieve.models.effects import Factor
+from bayesieve.models.terms import Term
 
 
 def _spread_name(factor: Factor) -> str:

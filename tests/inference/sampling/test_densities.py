@@ -158,5 +158,5 @@ def test_prior_predictive_draws_and_the_graph():
     )
     assert (drawn.prior_predictive["y"].values[0] == (prior["L"].values > 0)).all()
     assert np.isfinite(list(built.point_logps().values())).all()
-    for edge in ("subset -> beta", "beta -> L", "covariance_group -> U_group", "L -> y"):
+    for edge in ("subset -> beta", "beta -> y", "covariance_group -> U_group", "y -> L"):
         assert edge in pm.model_to_graphviz(built).source
