@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
 
 from bayesieve.inference.classification import classify
 from bayesieve.inference.likelihood import Likelihood
 from bayesieve.inference.posterior import Posterior
 from bayesieve.inference.stepwise import Maximum, Problem, search
-from bayesieve.inference.workers import one_blas_thread
 from bayesieve.models.checks import (
     Array,
     Floats,
@@ -179,7 +179,7 @@ def refit(
             return None
         return Problem(likelihood, design(chosen)).maximise(near, tolerance=1e-3)
 
-    with one_blas_thread:
+    with threadpool_limits(1, "blas"):
         path, chosen = [], candidates
         if stepwise is not None:
             path = search(fit, candidates, 2.0 if stepwise == "aic" else np.log(len(model.X)))

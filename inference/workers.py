@@ -1,8 +1,7 @@
 """One way to spread tasks, over local cores or a Dask cluster."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Protocol
 
@@ -11,28 +10,6 @@ from threadpoolctl import ThreadpoolController
 from bayesieve.models.checks import whole_number
 
 _libraries = cache(ThreadpoolController)
-
-
-class _OneBlasThread:
-    """Limits BLAS in the whole process, until the last thread that asked for it has left."""
-
-    def __init__(self) -> None:
-        self._lock, self._limit, self._users = threading.Lock(), ExitStack(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.close()
-
-
-one_blas_thread = _OneBlasThread()
 
 
 class Map[Shared](Protocol):
@@ -76,11 +53,11 @@ def workers[Shared](
 
         yield on_cluster
     elif cores == 1:
-        with one_blas_thread:
+        with _libraries().limit(limits=1, user_api="blas"):
             yield lambda function, tasks: (function(shared, task) for task in tasks)
     else:
         from joblib import Parallel, delayed
 
         pool = Parallel(cores, backend="threading" if threads else "loky", return_as="generator")
-        with one_blas_thread, pool:
+        with _libraries().limit(limits=1, user_api="blas"), pool:
             yield lambda function, tasks: pool(delayed(function)(shared, task) for task in tasks)

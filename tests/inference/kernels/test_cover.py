@@ -35,8 +35,10 @@ def test_the_cover_is_the_least(seed, pathways, members):
 
 def test_subsets_of_hundreds_are_covered_by_200_overlapping_pathways():
     (score,) = overlapping(5000, n=20).scores
-    for size in (60, 114, 200, 300):
-        assert_least(score, np.random.default_rng(size).permutation(5000)[:size])
+    for size in (114, 140, 170, 300):
+        rng = np.random.default_rng(size)
+        for _ in range(15):
+            assert_least(score, rng.permutation(5000)[:size])
 
 
 def test_a_hopeless_prior_is_refused_and_the_advice_works():
