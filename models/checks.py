@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.models.held import HELD
+
 type Floats = NDArray[np.floating[Any]]
 type Ints = NDArray[np.integer[Any]]
 type Array = NDArray[Any]
@@ -30,6 +32,9 @@ class BayesieveWarning(UserWarning):
 
 def warn(messages: Iterable[str]) -> None:
     """Issue each message as a warning that points at the caller's own line."""
+    if (held := HELD.get()) is not None:
+        held.extend(messages)
+        return
     for message in messages:
         warnings.warn(message, BayesieveWarning, skip_file_prefixes=_OWN_FOLDERS)
 

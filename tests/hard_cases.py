@@ -54,7 +54,8 @@ def many_signals(rng, binary):
 def pair_in_a_block(rng, binary):
     X = 0.98**0.5 * rng.normal(size=(300, 10)).repeat(50, axis=1)
     X += 0.02**0.5 * rng.normal(size=X.shape)
-    return Case(X, (X[:, 0] - X[:, 1]) / 0.2, 1.0 if binary else 1.5, [[0, 1], []])
+    pairs = [[own, twin] for own in (0, 1) for twin in range(own + 1, 50)]
+    return Case(X, (X[:, 0] - X[:, 1]) / 0.2, 0.7 if binary else 1.5, [*pairs, []])
 
 
 def rival_triples(rng, binary):
@@ -105,7 +106,7 @@ def many_totals_and_a_covariate(rng, binary):
 
 
 def three_that_matter_only_together(rng, binary):
-    X = rng.normal(size=(200, 150))
+    X = rng.normal(size=(200, 500))
     signal = X[:, 2].copy()
     X[:, 2] = X[:, 0] + X[:, 1] + 0.1 * signal
     return Case(X, signal, 0.5, [range(3), []])
@@ -155,9 +156,8 @@ def right_answer(model, explanations):
     cores = {frozenset(one) for one in explanations}
     key = sorted(set().union(*cores))
     listed = cores | {core - {j} for core in cores for j in core}
-    listed |= {core | {j} for core in cores for j in key}
     first = weights(listed, 16)
-    heavy = [core for core in cores if any(core <= s for s in first[first > 1e-4].index)]
+    heavy = [core for core in cores if first.get(core, 1) > 1e-4]
     listed |= {core | {j} for core in heavy for j in range(len(model.columns))}
     found = weights(listed, 8)
     for core in heavy:

@@ -18,11 +18,17 @@ MOST_EXPLANATIONS = 12
 NEGLIGIBLE = 12.0
 """An explanation this far below the best, in log mass, is dropped; the masses are estimates."""
 
-_POOL_WORK, _LARGEST_POOL, _SMALL_POOL = 4e8, 4000, 200
+_POOL_WORK, _LARGEST_POOL, _SMALL_POOL = 4e8, 3000, 200
 """Scouting P columns costs P·min(n, P)², which bounds P. Without scouts, few are needed."""
 
-_PAIRS, _PAIRS_CLIMBED = 50, 4
-"""Pairs of near-twins that join the pool, and that start a climb if they are promising."""
+_ELIMINATION_REACH = 1.25
+"""Columns per row, beyond which least squares on all of them sees nothing that ridge does not."""
+
+_PAIRS, _SETS_CLIMBED = 50, 4
+"""Pairs of near-twins that join the pool; and how many sets of hidden columns start a climb."""
+
+_BEYOND_LUCK = 1.5
+"""Such a set needs a z² of this many times log p. The best of p by luck has about 2 log p."""
 
 _RIVALS_SOUGHT, _BARRED_ALONE = 3, 6
 """For how many explanations a rival is sought, and by barring how many of their columns each."""
@@ -84,20 +90,22 @@ def search(
     reached = [_best_from(climber, start) for start in starts]
     fits = [*reached, *(evidence(subset) for one in known for subset in one.subsets())]
     if scout:
-        for pair in paired[1]:
-            fits.append(climber.climb(np.append(pair, np.setdiff1d(reached[0].subset, pair))))
-            fits.append(climber.climb(pair))
+        sets, gains = scouts.beyond_neighbours(climber.pool, slopes[1], _SETS_CLIMBED)
+        hidden = columns[sets[gains > _BEYOND_LUCK * np.log(len(columns))]]
+        fits += map(climber.climb, paired[1])
+        for together in (*paired[1], *hidden):
+            fits.append(_best_from(climber, np.union1d(together, reached[0].subset)))
         fits += _scout(climber, fits)
     return Findings(climber, _heaviest(fits), reached)
 
 
 def _pairs(target: Target, slope: Floats, freedom: int) -> tuple[list[Ints], list[Ints]]:
-    """Pairs for the pool, and those worth a climb: stronger than the best of p would be by luck."""
+    """Pairs for the pool, and those worth a climb."""
     if target.prior.largest < 2:
         return [], []
     twins, gains = pairs.by_difference(target.single, slope, _PAIRS)
     lucky = np.log(target.columns) * (slope @ slope) / freedom
-    promising = [np.unique(pair) for pair in twins[gains > 1.5 * lucky][:_PAIRS_CLIMBED]]
+    promising = [np.unique(pair) for pair in twins[gains > _BEYOND_LUCK * lucky][:_SETS_CLIMBED]]
     if 0 < len(target.standardised) <= pairs.MOST_FOR_PRODUCTS:
         promising.append(pairs.by_product(target.standardised, slope))
     return [*twins, *promising], promising
@@ -118,11 +126,9 @@ def _screened(target: Target, slopes: Floats, wanted: list[Ints], scout: bool) -
 
 
 def _best_from(climber: Climber, start: Ints) -> Fit:
-    """The explanation that a chain's subset belongs to."""
+    """The explanation that the best part of a subset leads to."""
     evidence = climber.evidence
-    parts = climber.peaks(climber.pool.positions(start))
-    if len(evidence.target.standardised) or len(start) <= evidence.largest:
-        parts.append(start[: evidence.largest])
+    parts = [*climber.peaks(climber.pool.positions(start)), start[: evidence.largest]]
     return climber.climb(max(map(evidence, parts), key=lambda fit: fit.log_density).subset)
 
 
@@ -147,6 +153,8 @@ def _scout(climber: Climber, fits: list[Fit]) -> list[Fit]:
         ]
 
     subsets = scouted(nothing)
+    if len(everything) <= _ELIMINATION_REACH * evidence.freedom:
+        subsets.append(scouts.elimination(pool, everything, most))
     found, tried = explore(subsets, nothing), []
     shortlist = subsets[0][: most // 2]
     for _ in range(_RIVALS_SOUGHT):

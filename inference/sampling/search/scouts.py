@@ -21,6 +21,15 @@ _FEWEST_STEPS = 6
 _LEAST_NOISE = 1e-3
 """Its noise stays above this share of the response's squares, so that each ridge is solvable."""
 
+_SLIGHT_RIDGE = 1e-3
+"""In elimination, on columns of length 1: just enough to tame those that are nearly dependent."""
+
+_NEIGHBOURS, _NEIGHBOURLY = 5, 0.35
+"""A column is regressed on this many others, if the closest has this correlation with it."""
+
+_ROUNDING = 1e-5
+"""Of correlations in single precision."""
+
 
 def forward(pool: Pool, allowed: Ints, most: int, cost: float) -> Ints:
     """Add the column that explains most, while columns gain more log evidence than `cost`."""
@@ -72,12 +81,50 @@ def sparse_learning(pool: Pool, allowed: Ints, most: int) -> Ints:
         residual = y - mean.astype(np.float32) @ design
         noise = max(residual @ residual / max(len(y) - used.sum(), 1), _LEAST_NOISE / len(y))
         variances = mean**2 / np.maximum(used, 1e-12) + 1e-12
-        # By its z-score, so that near-twins that share a signal do not all go at once.
         kept = np.argsort(-variances, kind="stable")[: max(most, int(_KEPT * len(active)))]
         active, design, variances, steps = active[kept], design[kept], variances[kept], steps + 1
         if gram is not None:
             gram = gram[kept][:, kept]
     return active
+
+
+def elimination(pool: Pool, allowed: Ints, most: int) -> Ints:
+    """The `most` columns that least squares on all of them keeps, by their z-scores.
+
+    With hardly any ridge, it sees columns that matter by a slight difference among them.
+    """
+    active = allowed[pool.squares[allowed] > LEAST_LEFTOVER]
+    design = pool.whitened[active] / np.sqrt(pool.squares[active])[:, None]
+    gram, moments = design @ design.T, design @ pool.response
+    while len(active) > most:
+        mean, used = _ridge_by_columns(gram, moments, np.ones(len(active)), _SLIGHT_RIDGE)
+        squared_z = mean**2 / np.maximum(1 - used, 1e-12)
+        kept = np.argsort(-squared_z, kind="stable")[: max(most, int(_KEPT * len(active)))]
+        active, gram, moments = active[kept], gram[kept][:, kept], moments[kept]
+    return active
+
+
+def beyond_neighbours(pool: Pool, residual: Floats, count: int) -> tuple[Ints, Floats]:
+    """The columns that explain most beyond those most like them: with those, and their z².
+
+    A total that holds a little more than its parts matters only beside all of them.
+    """
+    unit = (pool.whitened / np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))[:, None]).astype(np.float32)
+    correlations, slopes = unit @ unit.T, unit[:, : len(residual)] @ residual.astype(np.float32)
+    np.fill_diagonal(correlations, 0)
+    closest = np.maximum(correlations.max(axis=1), -correlations.min(axis=1))
+    own = np.flatnonzero(closest > _NEIGHBOURLY)
+    likeness, sets = np.abs(correlations[own]), own[:, None]
+    np.fill_diagonal(correlations, 1)
+    for _ in range(min(_NEIGHBOURS, len(unit) - 1)):
+        sets = np.column_stack([sets, likeness.argmax(axis=1)])
+        likeness[np.arange(len(own)), sets[:, -1]] = -1
+    grams = correlations[sets[:, :, None], sets[:, None]] + _ROUNDING * np.eye(sets.shape[1])
+    first = np.linalg.inv(grams)[:, 0]
+    squared_z = np.vecdot(first, slopes[sets]) ** 2 / np.abs(first[:, 0])
+    gain = (squared_z - slopes[own] ** 2) * len(residual)
+    best = np.argsort(-gain, kind="stable")[:count]
+    return sets[best], gain[best] / max(residual @ residual, 1e-300)
 
 
 def _ridge_by_rows(
