@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesieve import datasets
-from bayesieve.inference.posterior import Posterior
-from bayesieve.models.base import BEFORE_PYMC
+from bayesieve.inference.results.posterior import Posterior
+from bayesieve.models.model import BEFORE_PYMC
 from bayesieve.models.checks import BayesieveWarning, InputError
-from bayesieve.models.data import standardize_within
+from bayesieve.models.inputs.data import standardize_within
 from bayesieve.models.effects import RandomEffect
 from bayesieve.models.knowledge import MRF, PathwayCount, PathwayDistance
 from bayesieve.models.linear import Linear
@@ -16,17 +16,17 @@ from bayesieve.models.probit import ProbitMixed
 
 if TYPE_CHECKING:
     from bayesieve import plots
-    from bayesieve.inference.classification import confusion
+    from bayesieve.inference.results.classification import confusion
     from bayesieve.inference.compare import compare
     from bayesieve.inference.enumeration.exact import exact
-    from bayesieve.inference.refit import refit
+    from bayesieve.inference.refit.fit import refit
     from bayesieve.inference.sampling.moves import PublishedMoves
     from bayesieve.inference.sampling.sample import sample
-    from bayesieve.inference.sampling.step import SelectionStep
-    from bayesieve.inference.sampling.term import from_pymc, selection
-    from bayesieve.inference.storage import load
+    from bayesieve.inference.sampling.pymc.step import SelectionStep
+    from bayesieve.inference.sampling.pymc.term import from_pymc, selection
+    from bayesieve.inference.results.storage import load
     from bayesieve.inference.validation import cross_validate
-    from bayesieve.models.distributions import Probit
+    from bayesieve.models.pymc.distributions import Probit
     from bayesieve.readers import read_edges, read_geo, read_gmt, read_sif
     from bayesieve.report import write_report
     from bayesieve.tables import read_table
@@ -74,14 +74,14 @@ _LAZY = {
     "sample": "inference.sampling.sample",
     "PublishedMoves": "inference.sampling.moves",
     "compare": "inference.compare",
-    "selection": "inference.sampling.term",
-    "from_pymc": "inference.sampling.term",
-    "SelectionStep": "inference.sampling.step",
-    "Probit": "models.distributions",
-    "refit": "inference.refit",
-    "confusion": "inference.classification",
+    "selection": "inference.sampling.pymc.term",
+    "from_pymc": "inference.sampling.pymc.term",
+    "SelectionStep": "inference.sampling.pymc.step",
+    "Probit": "models.pymc.distributions",
+    "refit": "inference.refit.fit",
+    "confusion": "inference.results.classification",
     "cross_validate": "inference.validation",
-    "load": "inference.storage",
+    "load": "inference.results.storage",
     "read_table": "tables",
     "read_gmt": "readers",
     "read_sif": "readers",

@@ -12,12 +12,12 @@ import pandas as pd
 
 import bayesieve as bs
 from bayesieve import files
-from bayesieve.inference.posterior import Posterior
-from bayesieve.models import data
-from bayesieve.models.base import Regression
+from bayesieve.inference.results.posterior import Posterior
+from bayesieve.models.inputs import data
+from bayesieve.models.model import Regression
 from bayesieve.models.checks import InputError, listing, probability, warn, whole_number
 from bayesieve.models.knowledge import Score
-from bayesieve.models.labels import positions
+from bayesieve.models.inputs.labels import positions
 from bayesieve.models.priors import Prior
 from bayesieve.output import check_free, unused, write_csv
 from bayesieve.tables import ID_NAME
@@ -183,8 +183,8 @@ def _groups(model: Regression, known: pd.DataFrame) -> list[bs.RandomEffect]:
         if not (given := set(names) <= set(known.columns)):
             warn([f"There is no column {listing(names)}, so its effect is integrated over."])
         effects.append(bs.RandomEffect(known[names] if given else None, name=factor.name))
-    if model.standardization is not None:
-        effects.append(bs.RandomEffect(_take(known, [model.standardization.scales.name])))
+    if model.design.standardization is not None:
+        effects.append(bs.RandomEffect(_take(known, [model.design.standardization.scales.name])))
     return effects
 
 

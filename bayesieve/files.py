@@ -14,7 +14,7 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from bayesieve.models.checks import InputError, listing
-from bayesieve.models.data import check_cells
+from bayesieve.models.inputs.data import check_cells
 
 type Row = tuple[int, list[str]]
 """A line number, and the cells on that line."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesieve.inference.checkpoint import atomically
+from bayesieve.inference.running.checkpoint import atomically
 from bayesieve.models.checks import InputError
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesieve.inference.posterior import LEADING, Posterior
+from bayesieve.inference.results.posterior import LEADING, Posterior
 from bayesieve.models.checks import InputError, listing, whole_number
 from bayesieve.models.knowledge import MRF
 

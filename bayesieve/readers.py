@@ -12,9 +12,9 @@ import pandas as pd
 
 from bayesieve import files
 from bayesieve.cells import typed
-from bayesieve.inference.checkpoint import PathLike
+from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import InputError, listing
-from bayesieve.models.data import check_cells
+from bayesieve.models.inputs.data import check_cells
 from bayesieve.tables import Grid
 
 _END_NAME = re.compile(

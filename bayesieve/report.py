@@ -16,10 +16,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesieve import plots
-from bayesieve.inference.checkpoint import PathLike, atomically
-from bayesieve.inference.posterior import LEADING, Posterior
+from bayesieve.inference.running.checkpoint import PathLike, atomically
+from bayesieve.inference.results.posterior import LEADING, Posterior
 from bayesieve.inference.sampling.result import SampledPosterior
-from bayesieve.models.base import Regression
+from bayesieve.models.model import Regression
 from bayesieve.models.probit import ProbitMixed
 
 _LIBRARIES = ("bayesieve", "pymc", "arviz", "numba", "numpy", "scipy", "pandas")
@@ -111,7 +111,7 @@ def _settings(post: Posterior) -> dict[str, object]:
         for key, value in (post.model.arguments() | run).items()
         if isinstance(value, int | float | str)
     }
-    for factor in post.model.training.factors:
+    for factor in post.model.design.training.factors:
         plain[f"variance of {factor.name}"] = (
             f"inverse-gamma{factor.variance_prior}"
             if (wishart := factor.covariance_prior) is None

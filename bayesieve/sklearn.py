@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesieve.inference import engines
-from bayesieve.models.base import Knowledge, Regression
+from bayesieve.models.model import Knowledge, Regression
 from bayesieve.models.checks import Array, Floats, InputError, listing
 from bayesieve.models.linear import Linear
 from bayesieve.models.priors import Prior

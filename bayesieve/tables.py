@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from bayesieve import files
 from bayesieve.cells import MISSING, decimal_mark, typed
 from bayesieve.files import Row
-from bayesieve.inference.checkpoint import PathLike
+from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import InputError, listing, one_of
-from bayesieve.models.data import check_cells
+from bayesieve.models.inputs.data import check_cells
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)?([.,]\d+)*([eE][-+]?\d+)?(?<=\d)")
 _DRESSING = re.compile(r"[\s'%()<>$€£−]")  # 12% is a faulty number, not a sample's name

@@ -156,7 +156,7 @@ def against_loop(sample=20_000):
     """Beside one NumPy fit per subset, timed on a random sample of the subsets."""
     model = hill_model(60, 4, interactions=True)
     ours, post = fitted(model, budget=2)
-    columns, y = model.projection.standardised(model.training).T, model.residual
+    columns, y = model.design.projection.standardised(model.design.training).T, model.residual
     covers, distances = model.scores
     member_of = [set(np.flatnonzero(covers.table[i]).tolist()) for i in covers.index]
     distance = distances.table[np.ix_(distances.index, distances.index)].tolist()

@@ -1,14 +1,20 @@
-"""Fitting by an engine's name, for code that fits many models on the user's behalf."""
+"""The one rule that chooses an engine, and fitting by an engine's name."""
 
 from math import comb
 from typing import Any, Literal
 
-from bayesieve.inference.posterior import Posterior
-from bayesieve.models.base import Regression
+from bayesieve.inference.results.posterior import Posterior
+from bayesieve.models.model import Regression
 from bayesieve.models.checks import one_of
-from bayesieve.models.linear import Linear
+from bayesieve.inference.enumeration.limits import closed_form, visited_sizes
 
 type Engine = Literal["auto", "exact", "sample"]
+
+_QUICK = 2**24
+"""This many plain subsets take under a second, as the sampler does on a small problem."""
+
+_COST_OF_A_LEARNED_G, _COST_OF_KNOWLEDGE, _COST_OF_A_PRODUCT = 2, 8, 6
+"""How many times dearer each makes a subset; the last for each column beyond two."""
 
 
 def resolve(model: Regression, engine: Engine) -> Engine:
@@ -16,14 +22,15 @@ def resolve(model: Regression, engine: Engine) -> Engine:
     one_of("engine", engine, ("auto", "exact", "sample"))
     if engine != "auto":
         return engine
-    if not isinstance(model, Linear) or model.factors:
+    if not closed_form(model):
         return "sample"
-    left = 2**16 if isinstance(model.g, str) else 2**22
-    for size in model.sizes:
-        left -= comb(len(model.columns), size) * (
-            4 ** max(size - 3, 0) if model.interactions else 1
-        )
-        if left < 0:
+    work = 0
+    for size in visited_sizes(model):
+        cost = _COST_OF_A_LEARNED_G if model.slab.is_learned else 1
+        cost *= _COST_OF_KNOWLEDGE if model.scores else 1
+        cost *= _COST_OF_A_PRODUCT ** max(size - 2, 0) if model.interactions else 1
+        work += cost * comb(len(model.columns), size)
+        if work > _QUICK:
             return "sample"
     return "exact"
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference import engines
-from bayesieve.inference.progress import progress
-from bayesieve.inference.workers import core_count, workers
-from bayesieve.models import data
-from bayesieve.models.base import Regression
+from bayesieve.inference.running.progress import progress
+from bayesieve.inference.running.workers import core_count, workers
+from bayesieve.models.inputs import data
+from bayesieve.models.model import Regression, require_model
 from bayesieve.models.checks import (
     Floats,
     InputError,
@@ -23,7 +23,6 @@ from bayesieve.models.checks import (
     whole_number,
 )
 from bayesieve.models.held import held_warnings
-from bayesieve.models.probit import ProbitMixed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,8 +34,8 @@ class CrossValidation:
     predictions
         Per sample: its fold, the observed response, and the mean predicted without it.
     scores, by_fold
-        Over all samples, and within each fold. For the linear model: rmse and mae. For the
-        probit model: error, log_score (the mean log probability of the truth), brier and auc.
+        Over all samples, and within each fold. For the linear model: rmse and mae. For two
+        classes: error, log_score (the mean log probability of the truth), brier and auc.
     pip
         The inclusion probabilities: one row per column, one column per fold.
     knowledge
@@ -114,9 +113,9 @@ def cross_validate(
     Parameters
     ----------
     model
-        A `bs.Linear` or `bs.ProbitMixed`.
+        A `bs.Model`.
     folds
-        A number of random folds, stratified by class for the probit model; "loo" to leave out
+        A number of random folds, stratified by class for two classes; "loo" to leave out
         one sample at a time; "groups" to leave out each level of the first grouping factor, such
         as a study; or one fold label per sample.
     engine
@@ -137,11 +136,7 @@ def cross_validate(
     >>> bs.cross_validate(model, 5, random_seed=1).stability.index[0]
     'ERK'
     """
-    if not isinstance(model, Regression):
-        raise InputError(
-            f"cross_validate takes a bs.Linear or bs.ProbitMixed, not a {type(model).__name__}. "
-            "The model of a result is its .model."
-        )
+    require_model(model)
     if "checkpoint" in sampling:
         raise InputError("The folds cannot share a checkpoint. Leave it out.")
     if (engine := engines.resolve(model, engine)) == "exact" and sampling:
@@ -179,19 +174,19 @@ def _assign(model: Regression, folds: Any, rng: np.random.Generator) -> Any:
     if (count := whole_number("folds", folds, 2)) > n:
         raise InputError(f'{n:,} samples cannot fill {count:,} folds. Use folds="loo".')
     order = rng.permutation(n)
-    if isinstance(model, ProbitMixed):  # dealt out in turn, one class after the other
+    if model.labels is not None:  # dealt out in turn, one class after the other
         order = order[np.argsort(model.response[order], kind="stable")]
     return np.argsort(order) % count
 
 
 def _fit_fold(plan: _Plan, number: int) -> _Fold:
     whole, held = plan.model, plan.fold == number
-    train, test = np.flatnonzero(~held), whole.samples(np.flatnonzero(held))
+    train, test = np.flatnonzero(~held), whole.design.samples(np.flatnonzero(held))
     try:
         # The warnings come back with the fold, from whichever process or thread it ran in.
         with held_warnings() as said:
-            model = whole.replace(**whole.samples(train), y=whole.y.iloc[train])
-            model.new_rows(**test)  # to fail before the fit, if at all
+            model = whole.replace(**whole.design.samples(train), y=whole.y.iloc[train])
+            model.design.new_rows(**test)  # to fail before the fit, if at all
             post = engines.fit(model, plan.engine, int(plan.seeds[number]), **plan.sampling)
             mean = post.predict(**test).to_numpy()
     except InputError as error:
@@ -209,7 +204,7 @@ def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
             said.setdefault(message, []).append(names[number])
     messages = [f"Without fold {listing(folds)}: {text}" for text, folds in said.items()]
     warn(messages)
-    score = probit_scores if isinstance(model, ProbitMixed) else _linear_scores
+    score = model.family.scores
     by_fold = [
         {"samples": int(rows.sum())} | score(model.response[rows], mean[rows])
         for rows in (plan.fold == number for number in range(len(names)))
@@ -223,21 +218,3 @@ def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
         pd.concat([result.knowledge for result in results], keys=names).reset_index("source"),
         tuple(messages),
     )
-
-
-def _linear_scores(y: Floats, mean: Floats) -> dict[str, float]:
-    return {"rmse": float(np.sqrt(np.mean((y - mean) ** 2))), "mae": float(np.abs(y - mean).mean())}
-
-
-def probit_scores(y: Floats, probability: Floats) -> dict[str, float]:
-    """The scores of predicted probabilities, for y of 0 and 1. With one class, auc is NaN."""
-    ones, zeros = y.sum(), (1 - y).sum()
-    wins = pd.Series(probability).rank().to_numpy() @ y - ones * (ones + 1) / 2
-    # Nearer to 1 than this, a probability has rounded, and its complement is lost.
-    of_truth = np.maximum(np.where(y == 1, probability, 1 - probability), np.finfo(float).eps)
-    return {
-        "error": float(np.mean((probability > 0.5) != y)),
-        "log_score": float(np.log(of_truth).mean()),
-        "brier": float(np.mean((y - probability) ** 2)),
-        "auc": float(wins / (ones * zeros)) if ones and zeros else np.nan,
-    }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.models.checks import Array, Floats, Ints, listing
-from bayesieve.models.design import Projection, Rows
+from bayesieve.models.projection import Projection, Rows
 from bayesieve.models.effects import Factor
 from bayesieve.models.knowledge import ScoreTable
 

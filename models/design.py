@@ -1,192 +1,150 @@
-"""From a user's columns to the design: covariates, projection, products and the rank rule."""
+"""The design: the columns that a model holds, for its training rows and for new ones."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesieve.models import data
-from bayesieve.models.checks import Floats, InputError, Ints, listing
-from bayesieve.models.effects import Factor
-from bayesieve.models.labels import Levels
-
-DEPENDENT = 1e-10
-"""A column is dependent if other columns leave less than this share of its sum of squares."""
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Training or new samples, checked and coded as the model was."""
-
-    index: pd.Index
-    X: Floats  # (n, p), on the user's scale
-    W: Floats  # (n, covariates), coded, on the user's scale
-    factors: tuple[Factor, ...]
-
-    def take(self, some: slice) -> "Rows":
-        """A run of these rows."""
-        factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in self.factors)
-        return Rows(self.index[some], self.X[some], self.W[some], tuple(factors))
+from bayesieve.models import advice, effects
+from bayesieve.models.checks import Floats, InputError, Ints, warn
+from bayesieve.models.effects import RandomEffect
+from bayesieve.models.inputs import data
+from bayesieve.models.inputs.covariates import Covariates
+from bayesieve.models.inputs.studies import Standardization, Studies
+from bayesieve.models.projection import Projection, Rows, first_independent
 
 
-@dataclass(frozen=True, eq=False)
-class Covariates:
-    """How covariates are coded: a categorical one has a 0/1 column per level after its first."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design:
+    """The candidate columns X, the always-in columns, and the random effects' columns."""
 
-    columns: pd.Index
-    levels: dict[Any, Levels]
+    X: pd.DataFrame  # a private copy of the input
+    labelled: bool  # whether the user's rows had labels
+    covariates: pd.DataFrame | None
+    coding: Covariates
+    covariate_names: pd.Index  # of the coded columns W
+    standardization: Standardization | None
+    effects: tuple[RandomEffect, ...]
+    intercept: bool
+    interactions: bool
+    training: Rows  # what is fitted: X after any standardisation
+    projection: Projection
 
-    @classmethod
-    def learn(cls, frame: pd.DataFrame) -> "Covariates":
-        """Take the categories from the training covariates."""
-        text = [c for c in frame.columns if frame[c].infer_objects().dtype.kind not in "biuf"]
-        for column in text:
-            if not isinstance(frame[column].dtype, pd.CategoricalDtype):
-                numbers = pd.to_numeric(frame[column].astype(object), errors="coerce")
-                if numbers.nunique() > 10:  # a measurement with a stray word, not a category
-                    data.numeric("covariates", frame[[column]])
-        return cls(frame.columns, {column: Levels(frame[column]) for column in text})
+    @property
+    def columns(self) -> pd.Index:
+        """The names of the candidate columns."""
+        return self.X.columns
 
-    def code(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The numeric matrix W."""
-        coded = {}
-        for column in self.columns:
-            if column not in self.levels:
-                coded[str(column)] = frame[column].to_numpy()
-                continue
-            levels = self.levels[column]
-            labels = np.array(levels.name_each(frame[column], str(column)))
-            if unseen := sorted(set(labels.tolist()) - set(levels.names)):
-                raise InputError(
-                    f"Covariate {column!r} has levels not seen in training: {listing(unseen)}. "
-                    "If new levels are to be expected, pass it as groups."
-                )
-            coded |= {f"{column}[{level}]": labels == level for level in levels.names[1:]}
-        return data.numeric("covariates", pd.DataFrame(coded, index=frame.index))
+    @property
+    def fixed_names(self) -> list[str]:
+        """The names of the columns of `fixed`."""
+        covariates = list(self.covariate_names)
+        return ["intercept", *covariates] if self.intercept else covariates
 
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom m that the always-in columns leave."""
+        return len(self.X) - len(self.fixed_names)
 
-def independent(vectors: Floats, most: int | None = None) -> tuple[list[int], Floats]:
-    """The rows that do not depend on earlier rows, and an orthonormal basis of them.
+    @property
+    def room(self) -> int:
+        """No more columns than this are linearly independent."""
+        usable = int(np.isfinite(self.projection.length).sum())
+        return min(usable, len(self.X) - 1 - len(self.covariate_names))
 
-    Each row must have had length 1, or 0, before any projection.
-    """
-    kept: list[int] = []
-    basis = np.empty((min(*vectors.shape, most or len(vectors)), vectors.shape[1]))
-    for row, vector in enumerate(vectors):
-        if len(kept) == len(basis):
-            break
-        known = basis[: len(kept)]
-        rest = vector - known @ vector @ known
-        rest -= known @ rest @ known
-        if rest @ rest > DEPENDENT:
-            basis[len(kept)] = rest / np.sqrt(rest @ rest)
-            kept.append(row)
-    return kept, basis[: len(kept)]
+    def matrix(self, columns: Ints | slice = slice(None)) -> Floats:
+        """(columns, n): these columns of the training X̃, each of length 1, or 0 if constant."""
+        return self.projection.design(self.training, columns)
 
+    def fixed(self, rows: Rows) -> Floats:
+        """(n, k): the always-in columns. W is scaled, and centred if there is an intercept."""
+        if not self.intercept:
+            return rows.W / self.projection.w_sd
+        W = (rows.W - self.projection.w_mean) / self.projection.w_sd
+        return np.column_stack([np.ones(len(W)), W])
 
-def first_independent(design: Callable[[Ints], Floats], columns: Ints, size: int) -> Ints:
-    """The first `size` of `columns` that are independent, reading no more of them than needed."""
-    kept = columns[:0]
-    for start in range(0, len(columns), 4 * size + 1):
-        if len(kept) == size:
-            break
-        kept = np.append(kept, columns[start : start + 4 * size + 1])
-        kept = kept[independent(design(kept), size)[0]]
-    return kept
+    def residual(self, y: Floats) -> Floats:
+        """y with the always-in columns projected out."""
+        fixed = self.fixed(self.training)
+        centred = y - y.mean() if self.intercept else y
+        return np.asarray(centred - fixed @ np.linalg.lstsq(fixed, centred)[0])
 
+    def first_independent(self, size: int) -> Ints:
+        """The first `size` columns that are linearly independent, or as many as there are."""
+        return first_independent(self.matrix, np.arange(len(self.columns)), min(size, self.room))
 
-def unit_rows(vectors: Floats) -> Floats:
-    """Each row at length 1; a row of zeros stays so."""
-    length = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.where(length > 0, length, 1.0))
+    def new_rows(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        only: pd.Index | None = None,
+        inclusion: Floats | None = None,
+    ) -> Rows:
+        """Check new samples, and code them as the training samples were; `only` some columns.
 
-
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """The map from X to X̃: the intercept and W projected out, each column at length 1.
-
-    x̃ = (x - mean - nuisance · loadings) / length, with what was learned from the training rows.
-    """
-
-    w_mean: Floats  # (k,)
-    w_sd: Floats  # (k,)
-    w_whitener: Floats  # (k, k): makes the centred training W orthonormal
-    mean: Floats  # (p,)
-    sd: Floats  # (p,), with n - 1; inf for a constant column
-    loadings: Floats  # (k, p)
-    length: Floats  # (p,); inf for a column that the intercept and W explain, whose x̃ is 0
-
-    @classmethod
-    def learn(cls, X: Floats, W: Floats) -> "Projection":
-        """Learn the map. W's columns must be independent of each other and of the intercept."""
-        n, p = X.shape
-        w_mean, w_sd = W.mean(axis=0), W.std(axis=0, ddof=1)
-        basis, triangle = np.linalg.qr((W - w_mean) / w_sd)
-        mean, loadings = X.mean(axis=0), np.empty((W.shape[1], p))
-        total, left = np.empty(p), np.empty(p)
-        for block in blocks(p, n):
-            centred = X[:, block] - mean[block]
-            total[block] = np.einsum("ij,ij->j", centred, centred)
-            loadings[:, block] = basis.T @ centred
-            if W.size:
-                centred -= basis @ loadings[:, block]
-            left[block] = np.einsum("ij,ij->j", centred, centred)
-        varies = np.sqrt(total / n) > 1e-14 * np.abs(mean)  # above the rounding of the mean
-        sd = np.where(varies, np.sqrt(total / (n - 1)), np.inf)
-        length = np.where(varies & (left > DEPENDENT * total), np.sqrt(left), np.inf)
-        return cls(
-            w_mean, w_sd, np.linalg.inv(triangle) / w_sd[:, None], mean, sd, loadings, length
+        `inclusion` holds each training column's inclusion probability. It tells in which columns
+        a value far from the training data deserves a warning.
+        """
+        frame = data.same_columns("X_new", X, self.columns if only is None else only)
+        if not len(frame):
+            raise InputError("X_new has no rows.")
+        rows = data.row_labels(X, *effects.tables(groups), covariates)
+        if rows is not None and len(rows) == len(frame):
+            frame = frame.set_axis(rows)
+        frame = data.numeric("X_new", frame)
+        W = self._new_covariates(covariates, frame.index)
+        studies, given = self.new_groups(groups, frame.index)
+        factors = effects.on_new_rows(self.training.factors, self.effects, given, len(frame))
+        values, columns = frame.to_numpy(), self.columns.get_indexer(frame.columns)
+        if self.standardization is not None:
+            values = self.standardization.scales.apply(values, studies, columns)
+        new = Rows(frame.index, values, W, factors)
+        names = frame.columns, self.covariate_names
+        warn(
+            advice.far_from_training(
+                new, self.training, self.projection, columns, *names, inclusion
+            )
         )
+        return new
 
-    def nuisance(self, rows: Rows) -> Floats:
-        """(n, 1 + k): the constant and W, orthonormal on the training rows but for the constant."""
-        return np.column_stack([np.ones(len(rows.W)), (rows.W - self.w_mean) @ self.w_whitener])
+    def _new_covariates(self, covariates: Any, rows: pd.Index) -> Floats:
+        if (covariates is None) != (self.covariates is None):
+            had = "was fitted without" if self.covariates is None else "needs the new rows'"
+            raise InputError(f"This model {had} covariates=.")
+        if covariates is None:
+            return np.empty((len(rows), 0))
+        if len(self.coding.columns) == 1 and np.ndim(covariates) == 1:
+            W = data.aligned("covariates", covariates, rows)
+            W = W.set_axis(self.coding.columns, axis=1)
+        else:
+            W = data.same_columns("covariates", covariates, self.coding.columns)
+            W = data.aligned("covariates", W, rows, data.row_labels(covariates) is not None)
+        return self.coding.code(data.complete("covariates", W))[self.covariate_names].to_numpy()
 
-    def design(self, rows: Rows, columns: Ints | slice = slice(None)) -> Floats:
-        """(columns, n): these columns of X̃, one per row."""
-        centred = rows.X.T[columns] - self.mean[columns, None]
-        if rows.W.size:
-            centred -= self.loadings.T[columns] @ self.nuisance(rows).T[1:]
-        centred /= self.length[columns, None]
-        return centred
+    def new_groups(
+        self, groups: Any, rows: pd.Index
+    ) -> tuple[Any, tuple[RandomEffect, ...]]:
+        """The new rows' studies, if the model standardises, and their effects, factor by factor."""
+        if groups is not None and pd.api.types.is_scalar(groups):
+            groups = [groups] * len(rows)
+        given = effects.as_effects(groups, rows)
+        if self.standardization is None:
+            return None, effects.in_training_order(self.training.factors, given)
+        studies, given = self.standardization.split(given, len(self.training.factors))
+        given = effects.in_training_order(self.training.factors, given)
+        if studies is None:
+            studies = self.standardization.among(given, self.effects)
+        return studies, given
 
-    def standardised(self, rows: Rows, columns: Ints | slice = slice(None)) -> Floats:
-        """(columns, n): these columns at mean 0 and standard deviation 1, for making products."""
-        return (rows.X.T[columns] - self.mean[columns, None]) / self.sd[columns, None]
-
-
-def blocks(count: int, width: int) -> list[slice]:
-    """Slices of `count` items of `width` numbers each, about a million numbers to a slice."""
-    step = max(1, 2**20 // max(width, 1))
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
-
-
-def product_design(
-    projection: Projection, training: Rows, subset: Ints, rows: Rows
-) -> tuple[Floats, Floats]:
-    """The design with interactions for one sorted subset: on the training rows, and on `rows`.
-
-    Both are (rank, n). The selected columns come first, as in X̃. Products of the standardised
-    columns follow in binary counting order (ab, ac, bc, abc, ad, ...), with the intercept and W
-    projected out. A product that depends on earlier terms is dropped.
-    """
-    n = len(training.X)
-    columns = np.hstack([projection.standardised(r, subset) for r in (training, rows)])
-    terms, degrees = np.ones((1, columns.shape[1])), np.zeros(1, int)
-    for column in columns:
-        terms, degrees = np.vstack([terms, terms * column]), np.append(degrees, degrees + 1)
-        if len(terms) > n:  # multiples of a dependent term are dependent too, so prune now
-            kept, _ = independent(unit_rows(terms[:, :n]))
-            terms, degrees = terms[kept], degrees[kept]
-    products = terms[degrees > 1]
-    length = np.linalg.norm(products[:, :n], axis=1, keepdims=True)
-    products /= np.where(length > np.sqrt(DEPENDENT * n), length, np.inf)
-    nuisance = np.vstack([projection.nuisance(r) for r in (training, rows)])
-    nuisance[:, 0] /= np.sqrt(n)
-    products -= products[:, :n] @ nuisance[:n] @ nuisance.T
-    mains = np.hstack([projection.design(r, subset) for r in (training, rows)])
-    every = np.vstack([mains, products])
-    kept, _ = independent(every[:, :n])
-    return every[kept, :n], every[kept, n:]
+    def samples(self, rows: Ints) -> dict[str, Any]:
+        """X, groups and covariates at these row positions, as `predict` and `replace` take them."""
+        groups = tuple(effect.take(rows) for effect in self.effects)
+        if self.standardization is not None:
+            groups += (Studies(self.standardization.labels.iloc[rows].to_frame()),)
+        return {
+            "X": self.X.iloc[rows],
+            "groups": groups,
+            "covariates": None if self.covariates is None else self.covariates.iloc[rows],
+        }

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesieve.models import data
+from bayesieve.models.inputs import data
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number
-from bayesieve.models.labels import Levels
+from bayesieve.models.inputs.labels import Levels
 
 MAX_TERMS = 2_000
 """The most slopes, or columns of Z, in one random effect."""
@@ -107,6 +107,14 @@ class Factor:
         """The shape of U: levels by terms, or levels alone for a plain random intercept."""
         plain = self.terms == ("intercept",) and self.covariance_prior is None
         return (len(self.levels),) if plain else (len(self.levels), len(self.terms))
+
+    @property
+    def wishart(self) -> tuple[float, Floats]:
+        """Its prior as an inverse-Wishart, of which an inverse-gamma is the 1 by 1 case."""
+        if self.covariance_prior is not None:
+            return self.covariance_prior
+        shape, scale = np.array(self.variance_prior)
+        return 2 * shape, np.array([[2 * scale]])
 
     def dense(self) -> Floats:
         """The slides' Z: (n, levels × terms), level by level."""

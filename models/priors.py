@@ -204,3 +204,11 @@ class BetaBinomial:
 
 
 Prior = FixedSize | Uniform | Bernoulli | BetaBinomial
+
+EXPECTED_SIZE = 5
+"""What the default prior expects, or half of the columns if they are fewer than twice this."""
+
+
+def default_prior(p: int, max_size: int | None = None) -> BetaBinomial:
+    """For p columns. It learns the size, and corrects for the number of columns."""
+    return BetaBinomial.expecting(min(EXPECTED_SIZE, p / 2), of=p, max_size=max_size)

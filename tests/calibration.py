@@ -30,7 +30,7 @@ from simulate import (
 )
 
 import bayesieve as bs
-from bayesieve.inference.draws import linear_predictor
+from bayesieve.inference.results.draws import linear_predictor
 from bayesieve.inference.sampling import sample as sampling
 
 ALPHA = 0.001
@@ -99,7 +99,7 @@ def calibrate(name, seed, repeats):
             continue  # leaving data sets out by y alone keeps the ranks uniform
         post = fit(name, model.replace(y=y), draws=500, tune=100, chains=1, random_seed=rng)
         kept = post.draws.take(slice(4, None, 5))
-        drawn = quantities(model, kept, linear_predictor(post.model, kept, model.training)[0])
+        drawn = quantities(model, kept, linear_predictor(post.model, kept, model.design.training)[0])
         ranks.append(
             {
                 key: (np.sum(drawn[key] < true) + rng.random() * (1 + np.sum(drawn[key] == true)))

@@ -148,6 +148,8 @@ def right_answer(model, explanations):
 
     def weights(subsets, points):
         subsets = sorted((s for s in subsets if len(s) in model.sizes), key=sorted)
+        if not subsets:
+            return pd.Series()
         padded = np.full((len(subsets), max(map(len, subsets))), -1)
         for row, subset in zip(padded, subsets, strict=True):
             row[: len(subset)] = sorted(subset)

@@ -9,8 +9,8 @@ from scipy.special import softmax
 from scipy.stats import invwishart
 
 import bayesieve as bs
-from bayesieve.inference.draws import Draws
-from bayesieve.models.design import product_design
+from bayesieve.inference.results.draws import Draws
+from bayesieve.models.projection import product_design
 
 NAMES = list("abcdef")
 PATHWAYS = {"one": ["a", "b", "c", "hidden"], "two": ["c", "d"], "three": ["e"]}
@@ -61,11 +61,11 @@ def from_prior(model, rng, subsets):
         g = rng.random() ** -2 - 1
     elif g == "zellner-siow":
         g = n / rng.chisquare(1)
-    design = model.design(subset)
+    design = model.design.matrix(subset)
     if model.interactions:
-        design = product_design(model.projection, model.training, subset, model.training)[0]
+        design = product_design(model.design.projection, model.design.training, subset, model.design.training)[0]
     beta = np.linalg.solve(np.linalg.qr(design.T, "r"), rng.normal(0, g**0.5, len(design)))
-    always_in = model.fixed_design(model.training)
+    always_in = model.design.fixed(model.design.training)
     fixed = rng.normal(0, getattr(model, "intercept_sd", 0), always_in.shape[1])
     eta, effects, spreads = beta @ design + always_in @ fixed, [[]], [[]]
     for factor in model.factors:

@@ -1,19 +1,22 @@
 """`bs.exact`: the posterior over subsets by visiting every one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.checkpoint import Checkpoint, PathLike
+from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.enumeration.integrals import integrate
-from bayesieve.inference.enumeration.job import Job, checked_count, closed_form, run_shards
-from bayesieve.inference.enumeration.result import ExactPosterior
-from bayesieve.inference.enumeration.runs import Run, State
+from bayesieve.inference.enumeration.shards import Enumeration, run_shards
+from bayesieve.inference.enumeration.limits import checked_count, closed_form
+from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.result import ExactPosterior, ExactRun
+from bayesieve.inference.enumeration.runner import Runner, Arrays
 from bayesieve.inference.enumeration.strength import empirical_bayes
 from bayesieve.inference.enumeration.tally import Tally, together
-from bayesieve.inference.workers import core_count
-from bayesieve.models.base import Regression
+from bayesieve.inference.running.workers import core_count
+from bayesieve.models.model import Regression, require_model
 from bayesieve.models.checks import Floats, InputError, positive_number, warn, whole_number
 
 
@@ -34,7 +37,7 @@ def exact(
     Parameters
     ----------
     model
-        A `Linear` or `ProbitMixed` model. One with too many subsets is refused at once.
+        A `Model`. One with too many subsets is refused at once.
     cores
         How many processes to use; None for all cores.
     progressbar
@@ -45,10 +48,10 @@ def exact(
     client
         A Dask client, whose workers take the place of `cores`.
     precision
-        For the probit model, which has no closed form: the largest standard error to allow in
-        any inclusion probability and in the log evidence.
+        Outside the Gaussian family, where there is no closed form: the largest standard error to
+        allow in any inclusion probability and in the log evidence.
     random_seed
-        For the probit model's integrals, and for the draws in `idata`.
+        For those integrals, and for the draws in `idata`.
 
     Examples
     --------
@@ -57,27 +60,29 @@ def exact(
     >>> post.description
     'Exact enumeration of 1,024 subsets.'
     """
-    if not isinstance(model, Regression):
-        raise InputError(
-            f"model must be a bs.Linear or bs.ProbitMixed, not {type(model).__name__}."
-        )
-    settings = positive_number("precision", precision), whole_number("random_seed", random_seed, 0)
-    count = checked_count(model)
-    kept = Checkpoint.of(checkpoint, model, "exact", *settings)
-    run = Run(core_count(cores), client, progressbar, kept)
-    with run.resumed():
+    require_model(model)
+    seed, layout = whole_number("random_seed", random_seed, 0), Layout()
+    precision, count = positive_number("precision", precision), checked_count(model)
+    kept = Checkpoint.of(checkpoint, model, "exact", precision, seed, layout)
+    runner, integrals = Runner(core_count(cores), client, progressbar, kept), None
+    with runner.resumed():
         if closed_form(model):
-            arrays = _stream(run, Job.of(model, {}))
+            tallies, ledger = _stream(runner, Enumeration.of(model, layout, None))
         else:
-            arrays = integrate(run, model, *settings)
-            job = Job.of(model, arrays)
-            arrays |= _added({}, range(job.shards), run_shards(job, range(job.shards)))
-    tallies = [Tally.read(arrays, source) for source in range(len(model.scores) or 1)]
-    knowledge = empirical_bayes(tallies, model.scores)[1]
-    info = {"subsets": count, "knowledge": knowledge, "fitted": True, "random_seed": settings[1]}
-    info |= {"cores": run.cores, "progressbar": bool(progressbar)}
-    warn(notes := _fragile_choice(ExactPosterior(model, arrays, info, ())))
-    return ExactPosterior(model, arrays, info, (*model.warnings, *notes, *kept.warnings))
+            integrals = integrate(runner, model, layout, precision, seed)
+            enumeration = Enumeration.of(model, layout, integrals.log_evidence)
+            tallies, ledger = run_shards(enumeration, range(enumeration.shards))
+    post = ExactPosterior(
+        model=model,
+        warnings=(),
+        sources=empirical_bayes(tallies, model.scores),
+        run=ExactRun(count, seed, runner.cores, bool(progressbar), layout),
+        tallies=tuple(tallies),
+        ledger=ledger,
+        integrals=integrals,
+    )
+    warn(notes := _fragile_choice(post))
+    return replace(post, warnings=(*model.warnings, *notes, *kept.warnings))
 
 
 def _fragile_choice(post: ExactPosterior) -> list[str]:
@@ -95,13 +100,14 @@ def _fragile_choice(post: ExactPosterior) -> list[str]:
     ]
 
 
-def _stream(run: Run, job: Job) -> State:
-    tasks = job.tasks(list(range(int(run.state.get("done", 0)), job.shards)))
-    run.fold("Enumerating", run_shards, job, tasks, _added)
-    return run.state
+def _stream(runner: Runner, enumeration: Enumeration) -> tuple[list[Tally], Floats]:
+    tasks = enumeration.tasks(list(range(int(runner.state.get("done", 0)), enumeration.shards)))
+    runner.fold("Enumerating", run_shards, enumeration, tasks, _added)
+    sources = range(len(enumeration.scorers) or 1)
+    return [Tally.read(runner.state, source) for source in sources], runner.state["ledger"]
 
 
-def _added(state: State, shards: Sequence[int], found: tuple[list[Tally], Floats]) -> State:
+def _added(state: Arrays, shards: Sequence[int], found: tuple[list[Tally], Floats]) -> Arrays:
     tallies, ledger = found
     if state:
         tallies = together([Tally.read(state, i) for i in range(len(tallies))], tallies)

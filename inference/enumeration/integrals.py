@@ -1,20 +1,23 @@
 """Evidence without a closed form: one integral per subset, refined where the mass is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bayesieve.inference.enumeration.job import Job, run_shards, visited_sizes
-from bayesieve.inference.enumeration.probit import REPLICATES, Importance
-from bayesieve.inference.enumeration.quadrature import Quadrature
-from bayesieve.inference.enumeration.runs import Run, State
-from bayesieve.inference.enumeration.strength import Tilt, derivatives, empirical_bayes
+from bayesieve.inference.enumeration.shards import Enumeration, run_shards
+from bayesieve.inference.enumeration.limits import visited_sizes
+from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
+from bayesieve.inference.results.sources import Tilt, chosen_tilt
+from bayesieve.inference.enumeration.evidence.importance import REPLICATES, Importance
+from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
+from bayesieve.inference.enumeration.runner import Runner, Arrays
+from bayesieve.inference.enumeration.strength import derivatives, empirical_bayes
 from bayesieve.inference.enumeration.subsets import Listed
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
-from bayesieve.models.base import Regression
+from bayesieve.models.model import Regression
 from bayesieve.models.checks import Floats, InputError, Ints
-from bayesieve.models.linear import Linear
-from bayesieve.models.probit import ProbitMixed
+from bayesieve.models.model import Regression
 
 FIRST_POINTS, MOST_POINTS = 16, 2**19
 """Per subset and replicate."""
@@ -34,37 +37,36 @@ class _Task:
     seed: int
 
 
-def _integrate(method: Quadrature | Importance, task: _Task) -> dict[str, Floats]:
-    if isinstance(method, Quadrature):
-        return method.integrate(task.subsets)
+def _integrate(method: Evidence, task: _Task) -> Integrals:
     rng = np.random.default_rng([task.seed, task.points, task.which[0]])
     return method.integrate(task.subsets, task.points, rng)
 
 
-def _record(state: State, task: _Task, found: dict[str, Floats]) -> State:
+def _record(state: Arrays, task: _Task, found: Integrals) -> Arrays:
     # In place, for speed. `points` goes last, so a task that is cut short here is done again.
-    for name, values in found.items():
+    for name, values in vars(found).items():
         state[name][task.which] = values
     state["points"][task.which] = task.points
     return state
 
 
-def _round(run: Run, method: Quadrature | Importance, subsets: Ints, seed: int) -> None:
+def _round(runner: Runner, method: Evidence, subsets: Ints, seed: int) -> None:
     """Bring each subset's `points` up to `wanted`."""
-    wanted, tasks = run.state["wanted"], []
-    for points in np.unique(wanted[wanted > run.state["points"]]).tolist():
-        alike = np.flatnonzero((wanted == points) & (run.state["points"] < points))
-        step = max(1, 2**19 // method.nodes if isinstance(method, Quadrature) else 2**12 // points)
-        parts = np.split(alike, range(step, len(alike), step))
+    wanted, tasks = runner.state["wanted"], []
+    for points in np.unique(wanted[wanted > runner.state["points"]]).tolist():
+        alike = np.flatnonzero((wanted == points) & (runner.state["points"] < points))
+        parts = np.split(alike, range(method.batch(points), len(alike), method.batch(points)))
         tasks += [_Task(which, subsets[which], points, seed) for which in parts]
     if tasks:
-        run.fold("Integrating", _integrate, method, tasks, _record)
+        runner.fold("Integrating", _integrate, method, tasks, _record)
 
 
-def integrate(run: Run, model: Regression, precision: float, seed: int) -> State:
-    """Each subset's log evidence, its variance, and the moments of its coefficients."""
+def integrate(
+    runner: Runner, model: Regression, layout: Layout, precision: float, seed: int
+) -> Integrals:
+    """The integrals of every subset, in the order of a `Listed` plan."""
     method = integrator(model)
-    subsets = Listed.of(len(model.columns), visited_sizes(model)).rows
+    subsets = Listed.of(len(model.columns), visited_sizes(model), layout).rows
     count, width = subsets.shape
     if isinstance(method, Quadrature) and count * method.nodes > MOST_NODES:
         raise InputError(
@@ -72,30 +74,26 @@ def integrate(run: Run, model: Regression, precision: float, seed: int) -> State
             f"quadrature. Either cap the size in the prior, for {MOST_NODES // method.nodes:,} "
             "subsets or fewer, or use bs.sample."
         )
-    run.state = run.state or {
-        "log_evidence": np.full(count, -np.inf),
-        "variance": np.zeros(count),
-        "moments": np.zeros((count, 2, width)),
-        "points": np.zeros(count, int),
-        "wanted": FIRST_POINTS * ((subsets >= 0).sum(axis=1) <= model.sizes[-1]),
-    }
+    if not runner.state:
+        none = Integrals(np.full(count, -np.inf), np.zeros(count), np.zeros((count, 2, width)))
+        possible = (subsets >= 0).sum(axis=1) <= model.sizes[-1]
+        wanted = np.where(possible, FIRST_POINTS, 0)
+        runner.state = vars(none) | {"points": np.zeros(count, int), "wanted": wanted}
     while True:
-        _round(run, method, subsets, seed)
-        if isinstance(method, Quadrature):
-            break
-        wanted = _allocation(Job.of(model, run.state), run.state, precision)
-        if wanted is None:
-            break
-        run.state = run.state | {"wanted": wanted}
-    return {name: run.state[name] for name in ("log_evidence", "variance", "moments")}
+        _round(runner, method, subsets, seed)
+        found = Integrals(**{field.name: runner.state[field.name] for field in fields(Integrals)})
+        if not method.is_random:
+            return found
+        enumeration = Enumeration.of(model, layout, found.log_evidence)
+        more = _allocation(enumeration, runner.state["points"], found.variance, precision)
+        if more is None:
+            return found
+        runner.state = runner.state | {"wanted": more}
 
 
-def integrator(model: Regression) -> Quadrature | Importance:
+def integrator(model: Regression) -> Evidence:
     """What integrates, and draws, the parameters of a model given a subset."""
-    if isinstance(model, Linear):
-        return Quadrature(model)
-    assert isinstance(model, ProbitMixed)
-    return Importance(model)
+    return Quadrature(model) if model.family.is_conjugate else Importance(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +105,13 @@ class Listing:
     scores: Floats
 
     @classmethod
-    def of(cls, job: Job, tilt: Tilt) -> "Listing":
+    def of(cls, enumeration: Enumeration, tilt: Tilt) -> "Listing":
         """Under one tilt of the prior."""
-        blocks = [job.plan[number] for number in range(len(job.plan))]
-        logs = np.hstack([job.evidence(b) + b.log_prior(job.model.subset_prior) for b in blocks])[0]
+        blocks = [enumeration.plan[number] for number in range(len(enumeration.plan))]
+        logs = np.hstack([enumeration.evidence(b) + b.log_prior(enumeration.model.subset_prior) for b in blocks])[0]
         scores = np.zeros(len(logs))
-        if job.scorers:
-            scores = np.hstack([np.take(*job.scorers[tilt.source](block)) for block in blocks])[0]
+        if enumeration.scorers:
+            scores = np.hstack([np.take(*enumeration.scorers[tilt.source](block)) for block in blocks])[0]
         logs += tilt.strength * scores
         subsets = np.vstack([block.heads for block in blocks])
         return cls(subsets, np.exp(logs - log_sum_exp(logs)), scores)
@@ -144,12 +142,12 @@ def fitted_curvature(model: Regression, tally: Tally, tilt: Tilt) -> float:
     return curvature if curvature < -1e-12 else -np.inf
 
 
-def _allocation(job: Job, state: State, precision: float) -> Ints | None:
+def _allocation(enumeration: Enumeration, points: Ints, variance: Floats, precision: float) -> Ints | None:
     """How many points each subset needs next, or None once the precision is reached."""
-    model, points, variance = job.model, state["points"], state["variance"]
-    tallies = run_shards(job, range(job.shards))[0]
-    tilt = empirical_bayes(tallies, model.scores)[0]
-    listing = Listing.of(job, tilt)
+    model = enumeration.model
+    tallies = run_shards(enumeration, range(enumeration.shards))[0]
+    tilt = chosen_tilt(empirical_bayes(tallies, model.scores))
+    listing = Listing.of(enumeration, tilt)
     curvature = fitted_curvature(model, tallies[tilt.source], tilt)
     pip_error = listing.errors(variance, len(model.columns), curvature).max()
     parts = listing.weights**2 * variance

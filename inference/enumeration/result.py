@@ -2,35 +2,58 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesieve.inference.draws import Draws, predict_mean, predict_quantiles, with_products
+from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
-from bayesieve.inference.enumeration.job import Job
-from bayesieve.inference.enumeration.linear import LinearEvidence, ProductEvidence
-from bayesieve.inference.enumeration.probit import Importance
-from bayesieve.inference.enumeration.quadrature import Quadrature
+from bayesieve.inference.enumeration.shards import Enumeration
+from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
+from bayesieve.inference.enumeration.evidence.importance import Importance
+from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
 from bayesieve.inference.enumeration.revisit import Revisit
-from bayesieve.inference.enumeration.strength import Tilt, log_evidence
+from bayesieve.inference.enumeration.strength import log_evidence
+from bayesieve.inference.results.sources import Tilt, chosen_tilt
+from bayesieve.inference.results.records import record
+from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
 from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
-from bayesieve.inference.posterior import LEADING, Method, Posterior
-from bayesieve.inference.workers import core_count
-from bayesieve.models.base import Regression
+from bayesieve.inference.results.posterior import LEADING, Method, Posterior
+from bayesieve.inference.running.workers import core_count
+from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array, Floats, InputError, Ints, one_of
-from bayesieve.models.design import Rows
-from bayesieve.models.linear import Linear
+from bayesieve.models.projection import Rows
+from bayesieve.models.model import Regression
 
 if TYPE_CHECKING:
     import xarray as xr
 
 DRAWS, IDATA_DRAWS, CHAINS = 16_000, 4_000, 4
+"""Independent draws for predictions that have no closed form; and for ArviZ, in so many chains."""
+
+_CURVE_POINTS, _CURVE_RANGE = 201, 5.0
+"""Of an evidence curve; and how far it reaches either way where the strength is fixed."""
 
 
+@record
+@dataclass(frozen=True)
+class ExactRun:
+    """How the subsets were enumerated."""
+
+    subsets: int
+    random_seed: int
+    cores: int
+    progressbar: bool
+    layout: Layout
+
+
+@record
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExactPosterior(Posterior):
     """The posterior from enumerating every subset. See `Posterior` for most of its uses.
 
@@ -43,12 +66,22 @@ class ExactPosterior(Posterior):
     """
 
     model: Regression
+    run: ExactRun
+    tallies: tuple[Tally, ...]  # one for each source of knowledge, or a single one
+    ledger: Floats  # see `Revisit`
+    integrals: Integrals | None  # of every subset, where the evidence has no closed form
+    fitted: bool = True  # whether the chosen strength is empirical Bayes's, and not the user's
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The number of `subsets`, and the run's settings."""
+        return {name: value for name, value in vars(self.run).items() if name != "layout"}
 
     @property
     def description(self) -> str:
         """One line on how the result was computed."""
-        line = f"Exact enumeration of {self.info['subsets']:,} subsets"
-        if isinstance(self.model, Linear):
+        line = f"Exact enumeration of {self.run.subsets:,} subsets"
+        if self._variance is None:
             return f"{line}."
         return f"{line}; the largest standard error of a probability is {self.mcse.max():.1e}."
 
@@ -64,16 +97,16 @@ class ExactPosterior(Posterior):
     @property
     def log_evidence_error(self) -> float:
         """The numerical standard error of `log_evidence`."""
-        if isinstance(self.model, Linear):
+        if self._variance is None:
             return 0.0
-        return float(np.sqrt(self._listing.weights**2 @ self.arrays["variance"]))
+        return float(np.sqrt(self._listing.weights**2 @ self._variance))
 
     @property
     def log_bayes_factor(self) -> float:
         """For the linear model: the log evidence against the same model with no column selected."""
         if not isinstance(self._integrator, Quadrature):
             raise InputError("Only the linear model has log_bayes_factor. Use log_evidence.")
-        empty = self._integrator.integrate(np.full((1, 1), -1))["log_evidence"][0]
+        empty = self._integrator.integrate(np.full((1, 1), -1)).log_evidence[0]
         return self.log_evidence - float(empty if self.model.factors else 0)
 
     def with_strength(self, source: str | None, strength: float = 0.0) -> ExactPosterior:
@@ -91,69 +124,69 @@ class ExactPosterior(Posterior):
             raise InputError("This model has no knowledge=, so there is no strength to vary.")
         if not isinstance(strength, Real) or not np.isfinite(strength):
             raise InputError(f"strength must be a finite number, not {strength!r}.")
-        rows, tilt = [row | {"chosen": False} for row in self.info["knowledge"]], Tilt()
+        fits = [replace(fit, chosen=False) for fit in self.sources]
         if source is not None:
             one_of("source", source, names)
-            tilt = Tilt(names.index(source), float(strength))
-            log = log_evidence(Tally.read(self.arrays, tilt.source), np.array([tilt.strength]))[0]
-            rows[tilt.source] |= {
-                "strength": tilt.strength,
-                "log_evidence": float(log),
-                "chosen": True,
-            }
-        info = self.info | {"knowledge": rows, "fitted": False}
-        return ExactPosterior(self.model, self.arrays, info, self.warnings)
+            at, strength = names.index(source), float(strength)
+            log = float(log_evidence(self.tallies[at], np.array([strength]))[0])
+            fits[at] = replace(fits[at], strength=strength, log_evidence=log, chosen=True)
+        return replace(self, sources=tuple(fits), fitted=False)
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """4,000 independent draws from the exact posterior, as four chains for ArviZ."""
-        from bayesieve.inference.idata import to_idata
+        from bayesieve.inference.results.idata import to_idata
 
         draws = self._drawn(IDATA_DRAWS)
-        if isinstance(self.model, Linear) and self.model.interactions:
+        if self.model.interactions:
             # The main effects must be those that go with the products in the other groups.
-            draws = with_products(self.model, draws, self.model.training.take(slice(1)))[0]
+            draws = with_products(self.model, draws, self.model.design.training.take(slice(1)))[0]
         return to_idata(self.model, draws, CHAINS, self._leading(LEADING))
 
     @cached_property
     def _tilt(self) -> Tilt:
-        rows = enumerate(self.info["knowledge"])
-        return next(
-            (Tilt(source, row["strength"]) for source, row in rows if row["chosen"]), Tilt()
-        )
+        return chosen_tilt(self.sources)
+
+    @property
+    def _variance(self) -> Floats | None:
+        """Of each subset's log evidence, if that is a random estimate."""
+        if self.integrals is None or not self.integrals.variance.any():
+            return None
+        return self.integrals.variance
 
     @cached_property
     def _tally(self) -> Tally:
-        return Tally.read(self.arrays, self._tilt.source)
+        return self.tallies[self._tilt.source]
 
     @cached_property
     def _revisit(self) -> Revisit:
-        job, cores = Job.of(self.model, self.arrays), self.info.get("cores", 1)
-        cores = min(cores, core_count(None)) if cores > 1 else 1  # a saved result may have moved
-        return Revisit(
-            job, self.arrays["ledger"], self._tilt, cores, self.info.get("progressbar", False)
-        )
+        kept = None if self.integrals is None else self.integrals.log_evidence
+        enumeration, cores = Enumeration.of(self.model, self.run.layout, kept), self.run.cores
+        if cores > 1:  # a saved result may have moved to a smaller machine
+            cores = min(cores, core_count(None))
+        return Revisit(enumeration, self.ledger, self._tilt, cores, self.run.progressbar)
 
     @cached_property
     def _listing(self) -> Listing:
-        return Listing.of(self._revisit.job, self._tilt)
+        return Listing.of(self._revisit.enumeration, self._tilt)
 
     @cached_property
-    def _integrator(self) -> Quadrature | Importance:
+    def _integrator(self) -> Evidence:
         return integrator(self.model)
 
     @cached_property
     def _support(self) -> tuple[Ints, Floats]:
-        return self._revisit.support(self.info["subsets"])
+        return self._revisit.support(self.run.subsets)
 
     @cached_property
     def _moments(self) -> Floats:
-        """(2, p): the first two moments of the coefficients on `model.design()`."""
-        evidence, p = self._revisit.job.evidence, len(self.model.columns)
-        if not isinstance(evidence, LinearEvidence):
-            weighted = self.arrays["moments"] * self._listing.weights[:, None, None]
+        """(2, p): the first two moments of the coefficients on `model.design.matrix()`."""
+        evidence, p = self._revisit.enumeration.evidence, len(self.model.columns)
+        if self.integrals is not None:
+            weighted = self.integrals.moments * self._listing.weights[:, None, None]
             return np.array([self._listing.by_column(weighted[:, power], p) for power in (0, 1)])
-        scale = np.linalg.norm(evidence.model.residual) ** np.array([[1], [2]])
+        assert isinstance(evidence, LinearEvidence)
+        scale = np.linalg.norm(self.model.residual) ** np.array([[1], [2]])
         return np.asarray(scale * self._revisit.average(evidence.moments) * np.ones(p))
 
     @cached_property
@@ -164,7 +197,7 @@ class ExactPosterior(Posterior):
         return self._draws
 
     def _drawn(self, count: int, method: Method = "average") -> Draws:
-        rng = np.random.default_rng(self.info["random_seed"])
+        rng = np.random.default_rng(self.run.random_seed)
         if method == "best":
             return self._integrator.draws(self._best(1)[0].repeat(count, axis=0), rng)
         return self._integrator.draws(self._revisit.sample(count, rng), rng)
@@ -175,14 +208,14 @@ class ExactPosterior(Posterior):
     def _errors(self) -> dict[str, Array]:
         p = len(self.model.columns)
         errors: Floats = np.zeros(p)
-        if not isinstance(self.model, Linear):
+        if self._variance is not None:
             curvature = fitted_curvature(self.model, self._tally, self._tilt)
-            curvature = curvature if self.info["fitted"] else -np.inf
-            errors = self._listing.errors(self.arrays["variance"], p, curvature)
+            curvature = curvature if self.fitted else -np.inf
+            errors = self._listing.errors(self._variance, p, curvature)
         return {"mcse": errors, "ess": np.full(p, np.nan), "r_hat": np.full(p, np.nan)}
 
     def _coefficients(self) -> tuple[Floats, Floats]:
-        (mean, square), length = self._moments, self.model.projection.length
+        (mean, square), length = self._moments, self.model.design.projection.length
         return mean / length, np.sqrt(np.maximum(square - mean**2, 0)) / length
 
     def _sizes(self) -> Floats:
@@ -199,7 +232,7 @@ class ExactPosterior(Posterior):
         return self._support
 
     def _predict(self, rows: Rows, method: Method) -> Floats:
-        integrator, evidence = self._integrator, self._revisit.job.evidence
+        integrator, evidence = self._integrator, self._revisit.enumeration.evidence
         if not isinstance(integrator, Quadrature):
             return predict_mean(self.model, self._draws_for(method), rows)
         if method == "best":
@@ -207,11 +240,11 @@ class ExactPosterior(Posterior):
         if not isinstance(evidence, LinearEvidence):
             kept, weights = at_most(self._listing.weights, len(self._listing.weights))
             return integrator.predict(self._listing.subsets[kept], weights, rows)
-        fixed: Floats = self.model.fixed_design(rows) @ integrator.fixed_estimate
+        fixed: Floats = self.model.design.fixed(rows) @ integrator.fixed_estimate
         if isinstance(evidence, ProductEvidence):
             term = self._revisit.average(partial(evidence.term, rows=rows))
             return fixed + integrator.scale * term
-        return np.asarray(fixed + self._moments[0] @ self.model.projection.design(rows))
+        return np.asarray(fixed + self._moments[0] @ self.model.design.projection.design(rows))
 
     def _draws_for(self, method: Method) -> Draws:
         return self._draws if method == "average" else self._drawn(DRAWS, method)
@@ -228,6 +261,6 @@ class ExactPosterior(Posterior):
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         low, high = self.model.scores[source].bounds
         if low == high:
-            low, high = min(low, -5.0), max(high, 5.0)
-        grid = np.union1d(np.linspace(low, high, 201), self.info["knowledge"][source]["strength"])
-        return grid, log_evidence(Tally.read(self.arrays, source), grid)
+            low, high = min(low, -_CURVE_RANGE), max(high, _CURVE_RANGE)
+        grid = np.union1d(np.linspace(low, high, _CURVE_POINTS), self.sources[source].strength)
+        return grid, log_evidence(self.tallies[source], grid)

@@ -6,9 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayesieve.inference.enumeration.job import Job, keep_memory
-from bayesieve.inference.enumeration.runs import Run
-from bayesieve.inference.enumeration.strength import Tilt
+from bayesieve.inference.enumeration.shards import Enumeration, keep_memory
+from bayesieve.inference.enumeration.runner import Runner
+from bayesieve.inference.results.sources import Tilt
 from bayesieve.inference.enumeration.subsets import Block, indicator
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.enumeration.thinning import NEGLIGIBLE, thinned
@@ -24,38 +24,38 @@ type Visitor = Callable[[Tilted, int], Array]
 class Tilted:
     """The posterior under one tilt, for any block. Its public methods each visit one shard."""
 
-    job: Job
+    enumeration: Enumeration
     tilt: Tilt
     log_total: float
 
     @property
     def width(self) -> int:
         """The length of a padded subset."""
-        return max(self.job.model.sizes[-1], 1)
+        return max(self.enumeration.model.sizes[-1], 1)
 
     def log_rest(self, block: Block) -> Floats:
         """(T, H): the log posterior probability, less the log evidence."""
-        logs = block.log_prior(self.job.model.subset_prior) - self.log_total
+        logs = block.log_prior(self.enumeration.model.subset_prior) - self.log_total
         if self.tilt.strength:
-            values, codes = self.job.scorers[self.tilt.source](block)
+            values, codes = self.enumeration.scorers[self.tilt.source](block)
             logs = logs + (self.tilt.strength * values).take(codes)
         return np.broadcast_to(logs, block.shape)
 
     def logs(self, block: Block) -> Floats:
         """(T, H): the log posterior probability."""
-        logs = self.job.evidence(block)
+        logs = self.enumeration.evidence(block)
         logs += self.log_rest(block)
         return logs
 
     def average(self, shard: int, part: Callable[[Block, Floats], Floats]) -> Floats:
         """The sum of `part(block, log_rest)` over the subsets that are not empty."""
-        parts = (part(b, self.log_rest(b)) for b in self.job.blocks(shard) if b.tails.size)
+        parts = (part(b, self.log_rest(b)) for b in self.enumeration.blocks(shard) if b.tails.size)
         return np.asarray(sum(parts), float)
 
     def joint(self, shard: int, columns: Ints) -> Floats:
         """The probability that both of two distinct columns are in."""
         joint = np.zeros((len(columns), len(columns)))
-        for block in self.job.blocks(shard):
+        for block in self.enumeration.blocks(shard):
             weights = np.exp(self.logs(block))
             heads, tails = indicator(block.heads, columns), indicator(block.tails, columns)
             first, second = np.flatnonzero(tails.any(axis=0)), np.flatnonzero(heads.any(axis=0))
@@ -71,7 +71,7 @@ class Tilted:
         """Rows of a weight and a subset: each subset above `unit`, and a sample of the others."""
         # A shard lighter than `unit` was itself sampled, and gives one subset on average.
         rng, step, found = np.random.default_rng(shard), min(unit, shares[shard]), []
-        for block in self.job.blocks(shard):
+        for block in self.enumeration.blocks(shard):
             cells, weights = thinned(np.exp(self.logs(block)).ravel(), step, rng.random())
             found.append(np.column_stack([weights.clip(unit), block.subsets(cells, self.width)]))
         return np.vstack(found)
@@ -80,7 +80,7 @@ class Tilted:
         """The subsets at sorted points of the cumulative probability, which has these edges."""
         points = points[slice(*points.searchsorted(edges[shard : shard + 2]))] - edges[shard]
         points, found = points * (1 - 1e-9), []  # so that rounding leaves none past the end
-        for block in self.job.blocks(shard):
+        for block in self.enumeration.blocks(shard):
             ends = np.exp(self.logs(block)).cumsum()
             inside = points[points < ends[-1]]
             found.append(block.subsets(ends.searchsorted(inside, "right"), self.width))
@@ -103,7 +103,7 @@ def _combined(parts: list[Array], stack: bool) -> Array:
 class Revisit:
     """Passes over the shards that matter under one tilt, by the first pass's ledger."""
 
-    job: Job
+    enumeration: Enumeration
     ledger: Floats  # rows of (source, shard, score, peak, log mass)
     tilt: Tilt
     cores: int
@@ -113,11 +113,11 @@ class Revisit:
     def _shards(self) -> tuple[Tilted, Floats, Floats]:
         """The posterior; each shard's probability; and the log probability of its best subset."""
         _, shard, score, peak, log_mass = self.ledger[self.ledger[:, 0] == self.tilt.source].T
-        tilt, peaks = self.tilt.strength * score, np.full(self.job.shards, -np.inf)
+        tilt, peaks = self.tilt.strength * score, np.full(self.enumeration.shards, -np.inf)
         total = float(log_sum_exp(log_mass + tilt))
         np.maximum.at(peaks, shard.astype(int), peak + tilt - total)
         shares = np.bincount(shard.astype(int), np.exp(log_mass + tilt - total), len(peaks))
-        return Tilted(self.job, self.tilt, total), shares, peaks
+        return Tilted(self.enumeration, self.tilt, total), shares, peaks
 
     def _pass(self, visitor: Visitor, stack: bool = False, shards: Ints | None = None) -> Array:
         """The sum, or the stack, of the visitor's results; by default on all shards that matter."""
@@ -125,15 +125,15 @@ class Revisit:
         if shards is None:
             order = np.argsort(shares)
             shards = np.sort(order[shares[order].cumsum() > NEGLIGIBLE])
-        run = Run(self.cores, None, self.progressbar)
-        run.fold(
+        runner = Runner(self.cores, None, self.progressbar)
+        runner.fold(
             "Averaging",
             _visit,
             (tilted, visitor, stack),
-            self.job.tasks(shards.tolist()),
+            self.enumeration.tasks(shards.tolist()),
             lambda state, _, part: {"all": _combined([*state.values(), part], stack)},
         )
-        return run.state["all"]
+        return runner.state["all"]
 
     def average(self, part: Callable[[Block, Floats], Floats]) -> Floats:
         """A posterior average that the evidence can sum by block. It is 0 for the empty subset."""
@@ -166,7 +166,7 @@ class Revisit:
         for shard in np.argsort(-peaks, kind="stable").tolist():
             if peaks[shard] <= least:
                 break
-            for block in self.job.blocks(shard):
+            for block in self.enumeration.blocks(shard):
                 found = tilted.logs(block).ravel()
                 cells = np.flatnonzero(found > least)
                 if len(cells) > count:

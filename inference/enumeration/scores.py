@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesieve.inference.enumeration.subsets import Block, indicator, used_columns
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.design import blocks
+from bayesieve.models.projection import blocks
 from bayesieve.models.knowledge import ScoreTable
 
 MAX_TABULATED = 26

@@ -6,16 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
+from bayesieve.inference.results.sources import SourceFit
 from bayesieve.models.checks import Floats
 from bayesieve.models.knowledge import ScoreTable
-
-
-@dataclass(frozen=True)
-class Tilt:
-    """The prior base(γ) · exp(strength · f(γ)), where f is the score at position `source`."""
-
-    source: int = 0
-    strength: float = 0.0
 
 
 def log_evidence(tally: Tally, strengths: Floats) -> Floats:
@@ -60,22 +53,17 @@ def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
     return float(strength)
 
 
-def empirical_bayes(
-    tallies: Sequence[Tally], scores: Sequence[ScoreTable]
-) -> tuple[Tilt, list[dict[str, object]]]:
-    """The best source at its best strength, and the rows of `Posterior.knowledge`."""
-    if not scores:
-        return Tilt(), []
-    tilts = [Tilt(i, best_strength(tallies[i], score.bounds)) for i, score in enumerate(scores)]
-    logs = [float(log_evidence(tallies[t.source], np.array([t.strength]))[0]) for t in tilts]
-    best = tilts[int(np.argmax(logs))]
-    return best, [
-        {
-            "source": score.name,
-            "strength": tilt.strength,
-            "log_evidence": log,
-            "chosen": tilt is best,
-            "matched": score.matched,
-        }
-        for score, tilt, log in zip(scores, tilts, logs, strict=True)
-    ]
+def empirical_bayes(tallies: Sequence[Tally], scores: Sequence[ScoreTable]) -> tuple[SourceFit, ...]:
+    """Each source at its best strength. The best of them is chosen."""
+    strengths = [best_strength(tallies[i], score.bounds) for i, score in enumerate(scores)]
+    logs = [float(log_evidence(tallies[i], np.array([at]))[0]) for i, at in enumerate(strengths)]
+    return tuple(
+        SourceFit(
+            source=score.name,
+            strength=strengths[i],
+            log_evidence=logs[i],
+            chosen=i == int(np.argmax(logs)),
+            matched=score.matched,
+        )
+        for i, score in enumerate(scores)
+    )

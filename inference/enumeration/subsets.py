@@ -7,14 +7,15 @@ from math import comb
 
 import numpy as np
 
+from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.priors import SubsetPrior
 
-FREE_COLUMNS, BLOCK_CELLS = 17, 2**17
-"""The sizes of blocks: large enough to hide NumPy's overhead, small enough for the cache.
+_FEWEST_HEADS = 16
+"""In a `Growth` block, however many tails each has."""
 
-Checkpoints and saved results number their shards by these, so they are part of both formats.
-"""
+_QUICK_PRODUCTS, _COST_OF_A_COLUMN = 4, 8
+"""With interactions, each column beyond this many makes a subset so many times dearer."""
 
 NO_TAIL = np.empty((1, 0), np.intp)
 
@@ -116,11 +117,12 @@ class Cube:
     """All 2^p subsets. A block fixes the first columns; its cells count in binary over the rest."""
 
     p: int
+    layout: Layout
 
     @property
     def free(self) -> int:
         """How many columns vary within a block."""
-        return min(self.p, FREE_COLUMNS)
+        return min(self.p, self.layout.free_columns)
 
     def __len__(self) -> int:
         return 1 << (self.p - self.free)
@@ -140,6 +142,7 @@ class Growth:
 
     p: int
     sizes: range
+    layout: Layout
     interactions: bool = False  # then large subsets are slow, and their blocks are smaller
 
     @cached_property
@@ -147,11 +150,13 @@ class Growth:
         spans = []
         for size in self.sizes:
             below = _binomials(self.p, max(size - 1, 0)).tolist()
-            cells = BLOCK_CELLS >> 3 * max(size - 4, 0) * self.interactions
+            cells = self.layout.block_cells
+            if self.interactions:
+                cells //= _COST_OF_A_COLUMN ** max(size - _QUICK_PRODUCTS, 0)
             start, total = 0, below[self.p - 1]
             while start < total:
                 later = self.p - bisect_right(below, start) if size > 1 else self.p
-                stop = min(total, start + max(16, cells // (later + size)))
+                stop = min(total, start + max(_FEWEST_HEADS, cells // (later + size)))
                 spans.append((size, start, stop))
                 start = stop
         return np.array(spans)
@@ -174,16 +179,16 @@ class Listed:
     """Subsets written out one to a row, for evidence that is costly enough to keep."""
 
     rows: Ints
-    step = 2**14
+    step: int
 
     @classmethod
-    def of(cls, p: int, sizes: range) -> "Listed":
+    def of(cls, p: int, sizes: range, layout: Layout) -> "Listed":
         """All subsets of these sizes, the smallest first."""
         rows, start = np.full((count_subsets(p, sizes), sizes[-1]), -1), 0
         for size in sizes:
             rows[start : start + comb(p, size), :size] = combinations(p, size, 0, comb(p, size))
             start += comb(p, size)
-        return cls(rows)
+        return cls(rows, layout.listed_rows)
 
     def __len__(self) -> int:
         return -(-len(self.rows) // self.step)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from bayesieve.inference.enumeration.subsets import Block, indicator
+from bayesieve.inference.results.records import record
 from bayesieve.models.checks import Array, Floats, Ints
 
 NOTHING = -1e300
@@ -19,6 +20,7 @@ def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
         return np.asarray(np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis))
 
 
+@record
 @dataclass(frozen=True, eq=False)
 class Tally:
     """For each of V values of one score, sums of base prior × evidence over its subsets."""
@@ -41,7 +43,7 @@ class Tally:
         return np.asarray(np.exp(self.peak + tilt - log_sum_exp(self.log_mass + tilt)))
 
     def arrays(self, source: int) -> dict[str, Array]:
-        """The fields by name, for a checkpoint or a result."""
+        """The fields by name, for a checkpoint."""
         return {f"{field.name}_{source}": getattr(self, field.name) for field in fields(self)}
 
     @classmethod

@@ -14,7 +14,7 @@ from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.density import add_factor, companion_precision, log_likelihood
 from bayesieve.inference.kernels.types import State, Target
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import DEPENDENT
+from bayesieve.models.projection import DEPENDENT
 
 _MOST_STEPS, _MOST_HALVINGS = 30, 30
 """Of Newton's method. Separated classes take about a dozen steps."""

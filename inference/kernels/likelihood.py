@@ -69,6 +69,7 @@ class FamilyKernel(NamedTuple):
 
     functions: Functions
     data: Floats  # (fields, n): the response as the family coded it
+    parameters: int  # how many it has of its own
     quadratic: bool  # whether the likelihood is N(data[0] | η, φ) as it stands
 
 

@@ -8,7 +8,7 @@ from bayesieve.inference.kernels.compile import kernel
 from bayesieve.inference.kernels.linalg import add, copy, dot
 from bayesieve.inference.kernels.types import Target
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import DEPENDENT
+from bayesieve.models.projection import DEPENDENT
 
 
 @kernel

@@ -34,6 +34,7 @@ class SlabTable(NamedTuple):
     log_density: Floats
     start: float
     step: float
+    first: float  # g, or where a chain starts to learn it
 
 
 class Factors(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.draws import Draws
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels import laplace, sweep
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.sampling import tuning
@@ -16,7 +16,7 @@ from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedu
 from bayesieve.inference.sampling.search.evidence import Fit
 from bayesieve.inference.sampling.search.explanations import none_known, search
 from bayesieve.models.checks import Array, InputError, Ints
-from bayesieve.models.design import blocks, first_independent
+from bayesieve.models.projection import blocks, first_independent
 from bayesieve.models.priors import SubsetPrior
 
 _PILOT_DRAWS = 10
@@ -53,7 +53,6 @@ class Chain:
         cls,
         rng: np.random.Generator,
         target: Target,
-        g: float | str,
         tune: int,
         explanations: Explanations | None = None,
     ) -> "Chain":
@@ -71,8 +70,8 @@ class Chain:
             nuisance=np.zeros(factors.effects[-1]),
             covariance=factors.scale / np.repeat(factors.freedom, np.diff(factors.entries)),
             noise=np.array([response.var() if target.learns_noise else 1.0]),
-            g=np.array([float(n) if isinstance(g, str) else g]),
-            parameters=np.empty(0),
+            g=np.array([target.slab.first]),
+            parameters=np.ones(target.family.parameters),
             latent=response.copy(),
         )
         proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(p, n)
@@ -85,6 +84,7 @@ class Chain:
         state.nuisance[:] = np.append(draw.fixed, draw.effects)
         state.size[:], state.covariance[:] = size, draw.covariance[0]
         state.noise[:], state.g[:] = draw.sigma**2, draw.g
+        state.parameters[:] = draw.parameters[0]
 
     @property
     def subset(self) -> Ints:
@@ -199,9 +199,9 @@ class Chain:
         return cls(rng, *parts, *scalars)
 
 
-def first_search(target: Target, g: float | str) -> Explanations:
+def first_search(target: Target) -> Explanations:
     """The explanations that all chains start out with. They do not depend on any seed."""
-    pilot = Chain.start(np.random.default_rng(0), target, g, 0)
+    pilot = Chain.start(np.random.default_rng(0), target, 0)
     pilot.draw(target, "default", _PILOT_DRAWS)
     return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesieve.inference.posterior import LEADING
+from bayesieve.inference.results.posterior import LEADING
 from bayesieve.inference.sampling.rivals import Doubt, doubts
 from bayesieve.models.checks import Array, Floats, Ints, listing
-from bayesieve.models.design import blocks
+from bayesieve.models.projection import blocks
 
 if TYPE_CHECKING:
     from bayesieve.inference.kernels.types import Explanations

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
-from bayesieve.inference import draws as from_draws
-from bayesieve.inference.draws import Draws
-from bayesieve.inference.posterior import LEADING, Method, Posterior
+from bayesieve.inference.results import draws as from_draws
+from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.posterior import LEADING, Method, Posterior
 from bayesieve.inference.sampling import diagnostics
-from bayesieve.models.base import Candidates, Regression
+from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.checks import Array, Floats, InputError, Ints, warn
-from bayesieve.models.design import Rows
-from bayesieve.models.linear import Linear
+from bayesieve.models.projection import Rows
+from bayesieve.inference.results.records import record
+from bayesieve.inference.results.sources import SourceFit
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,65 +26,108 @@ if TYPE_CHECKING:
 _DIAGNOSED, _DIAGNOSED_DRAWS = 100, 10**7
 """Beside the watched columns, ArviZ diagnoses the leading ones: this many, or this many draws."""
 
-_ERRORS = ("mcse", "ess", "r_hat", "moved")
+_FEWEST_OF_THE_BEST = 30
+"""Draws of the best subset, below which a prediction from it alone would be mostly noise."""
+
+type Stop = Literal["precision", "draws", "time_limit", "interrupt"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
+@dataclass(frozen=True, kw_only=True)
+class SampledRun:
+    """How the chains ran, and why they stopped. What `pm.sample` does not tell is None."""
+
+    chains: int
+    draws: int  # kept, per chain
+    tune: int | None = None
+    thin: int | None = None
+    seed: int | None = None
+    precision: float | None = None
+    stopped: Stop
+
+
+@record
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Errors:
+    """Of each inclusion probability; and the worst among the columns that had to converge."""
+
+    mcse: Floats
+    ess: Floats
+    r_hat: Floats
+    moved: Array
+    largest_mcse: float
+    largest_r_hat: float
+
+
+@record
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SampledPosterior(Posterior):
     """A posterior given by Markov chains. `info` says how they ran, and why they stopped."""
+
+    run: SampledRun
+    draws: Draws  # chain after chain
+    errors: Errors
+    explanations: Ints  # that the search found, padded with -1
+    curves: tuple[Floats, ...] = ()  # per source: strengths, and the log evidence at each
+    latent: Floats | None = None
 
     @classmethod
     def of(
         cls,
         model: Candidates,
         draws: Draws,
-        info: dict[str, Any],
-        extra: dict[str, Array],
-        notes: list[str],
+        run: SampledRun,
+        sources: tuple[SourceFit, ...],
         explanations: Explanations,
+        notes: list[str],
     ) -> SampledPosterior:
-        """Diagnose `info["chains"]` chains that lie end to end, and warn of what is wrong."""
-        p, subsets = len(model.columns), draws.subset.reshape(info["chains"], info["draws"], -1)
+        """Diagnose chains that lie end to end, and warn of what is wrong."""
+        subsets = draws.subset.reshape(run.chains, run.draws, -1)
         count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
-        found = diagnostics.diagnose(subsets, p, count).with_rivals(subsets, explanations)
-        notes = notes + _cut_short(info, found.largest_mcse) + found.warnings(model.columns)
+        found = diagnostics.diagnose(subsets, len(model.columns), count)
+        found = found.with_rivals(subsets, explanations)
+        notes = notes + _cut_short(run, found.largest_mcse) + found.warnings(model.columns)
         warn(notes)
-        r_hat = min(found.largest_r_hat, 1e9)
-        info = info | {"largest_mcse": found.largest_mcse, "largest_r_hat": r_hat}
-        errors = {name: getattr(found, name) for name in _ERRORS}
-        errors["explanations"] = explanations.options[:, :, 0]
-        return cls(model, vars(draws) | errors | extra, info, (*model.warnings, *notes))
+        return cls(
+            model=model,
+            warnings=(*model.warnings, *notes),
+            sources=sources,
+            run=run,
+            draws=draws,
+            errors=Errors(**{field.name: getattr(found, field.name) for field in fields(Errors)}),
+            explanations=explanations.options[:, :, 0],
+        )
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The run's settings, why it `stopped`, and its largest error and R-hat."""
+        errors = self.errors
+        worst = {"largest_mcse": errors.largest_mcse, "largest_r_hat": errors.largest_r_hat}
+        return vars(self.run) | worst
 
     @property
     def description(self) -> str:
         """One line on how the result was computed."""
-        info = self.info
+        run, errors = self.run, self.errors
         ending = {
-            "precision": f"Stopped at the precision {info.get('precision')}",
+            "precision": f"Stopped at the precision {run.precision}",
             "time_limit": "Stopped at the time limit",
             "interrupt": "Interrupted",
             "draws": "Stopped at the set number of draws",
-        }[info["stopped"]]
+        }[run.stopped]
         return (
-            f"Sampled {info['chains']} × {info['draws']:,} draws. {ending}: the leading columns "
-            f"have errors up to {info['largest_mcse']:.2g} and R-hat up to "
-            f"{info['largest_r_hat']:.3f}."
+            f"Sampled {run.chains} × {run.draws:,} draws. {ending}: the leading columns have "
+            f"errors up to {errors.largest_mcse:.2g} and R-hat up to {errors.largest_r_hat:.3f}."
         )
-
-    @cached_property
-    def draws(self) -> Draws:
-        """All draws, chain after chain."""
-        return Draws(*(self.arrays[field.name] for field in fields(Draws)))
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """The draws, ready for ArviZ. `included` and `coef` cover the 20 leading columns."""
-        from bayesieve.inference.idata import to_idata
+        from bayesieve.inference.results.idata import to_idata
 
-        chains = self.info["chains"]
-        tree = to_idata(self.model, self._with_beta, chains, self._leading(LEADING))
-        if "latent" in self.arrays:
-            latent = self.arrays["latent"].reshape(chains, self.info["draws"], -1)
+        tree = to_idata(self.model, self._with_beta, self.run.chains, self._leading(LEADING))
+        if self.latent is not None:
+            latent = self.latent.reshape(self.run.chains, self.run.draws, -1)
             tree["posterior"].dataset = tree["posterior"].dataset.assign(
                 L=(("chain", "draw", "row"), latent)
             )
@@ -91,15 +135,18 @@ class SampledPosterior(Posterior):
 
     @cached_property
     def _with_beta(self) -> Draws:
-        if isinstance(self.model, Linear) and self.model.interactions:
-            return from_draws.with_products(self.model, self.draws, self.model.training)[0]
+        if isinstance(self.model, Regression) and self.model.interactions:
+            return from_draws.with_products(self.model, self.draws, self.model.design.training)[0]
+        return self.draws
+
+    def _all_draws(self) -> Draws:
         return self.draws
 
     def _pip(self) -> Floats:
         return diagnostics.frequencies(self.draws.subset, len(self.model.columns))
 
     def _errors(self) -> dict[str, Array]:
-        return {name: self.arrays[name] for name in _ERRORS}
+        return {name: getattr(self.errors, name) for name in ("mcse", "ess", "r_hat", "moved")}
 
     def _coefficients(self) -> tuple[Floats, Floats]:
         return from_draws.coefficient_moments(self.model, self._with_beta)
@@ -130,7 +177,7 @@ class SampledPosterior(Posterior):
         if method == "average":
             return model, self.draws
         best = (self.draws.subset == self._visited[0][0]).all(axis=1)
-        if best.sum() < 30:
+        if best.sum() < _FEWEST_OF_THE_BEST:
             raise InputError(
                 f"No subset stands out: the most visited has {best.sum()} of {len(best):,} draws. "
                 'Use method="average", or bs.refit on the columns that you choose.'
@@ -144,15 +191,15 @@ class SampledPosterior(Posterior):
         return from_draws.predict_quantiles(*self._averaged(method), rows, levels)
 
     def _curve(self, source: int) -> tuple[Floats, Floats]:
-        strengths, log_evidence = self.arrays.get(f"curve_{source}", np.empty((2, 0)))
+        strengths, log_evidence = self.curves[source] if self.curves else np.empty((2, 0))
         return strengths, log_evidence
 
 
-def _cut_short(info: dict[str, Any], mcse: float) -> list[str]:
-    precision, count = info.get("precision"), f"after {info['draws']:,} draws a chain"
-    if info["stopped"] == "interrupt":
+def _cut_short(run: SampledRun, mcse: float) -> list[str]:
+    precision, count = run.precision, f"after {run.draws:,} draws a chain"
+    if run.stopped == "interrupt":
         return [f"Sampling was interrupted {count}. Read each probability with its mcse."]
-    if info["stopped"] != "time_limit" or (precision and mcse <= precision):
+    if run.stopped != "time_limit" or (precision and mcse <= precision):
         return []
     goal = f"the precision {precision}" if precision else "the draws asked for"
     return [

@@ -7,23 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.draws import Draws
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import Findings, search
 from bayesieve.inference.sampling.target import tilted
-from bayesieve.inference.workers import Map
+from bayesieve.inference.running.workers import Map
+from bayesieve.inference.results.sources import SourceFit, Tilt, chosen_tilt
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
-type Tilt = tuple[int, float] | None
-"""The chosen source and its strength."""
 
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """All that decides a run's draws, beside the model. A checkpoint is tied to all of it."""
 
-def chosen(knowledge: list[dict[str, Any]]) -> Tilt:
-    """From the rows of `Posterior.knowledge`."""
-    return next(((i, row["strength"]) for i, row in enumerate(knowledge) if row["chosen"]), None)
+    seed: str | None  # what the generator started from
+    to_a_precision: bool  # such a run is thinned as it grows
+    tune: int
+    chains: int
+    moves: Moves
+    keep_latent: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +37,17 @@ class Problem:
 
     target: Target
     scores: tuple[ScoreTable, ...]
-    g: float | str
-    moves: Moves
-    keep_latent: bool = False
+    settings: Settings
 
     def under(self, tilt: Tilt) -> Target:
         """The target under the chosen knowledge."""
-        return tilted(self.target, self.scores[tilt[0]], tilt[1]) if tilt else self.target
+        if not self.scores:
+            return self.target
+        return tilted(self.target, self.scores[tilt.source], tilt.strength)
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class Track:
     """One chain, and the draws that it has kept."""
 
     chain: Chain
@@ -50,17 +55,17 @@ class Record:
     latent: Floats | None = None
 
 
-def _segment(problem: Problem, task: tuple[Chain, Tilt, int, int]) -> Record:
+def _segment(problem: Problem, task: tuple[Chain, Tilt, int, int]) -> Track:
     chain, tilt, count, thin = task
     chain = copy.deepcopy(chain)  # a task may be interrupted, or run twice
     target = problem.under(tilt)
-    if not problem.keep_latent:
-        return Record(chain, chain.draw(target, problem.moves, count, thin))
+    if not problem.settings.keep_latent:
+        return Track(chain, chain.draw(target, problem.settings.moves, count, thin))
     single = [
-        (chain.draw(target, problem.moves, 1, thin), chain.state.latent.copy())
+        (chain.draw(target, problem.settings.moves, 1, thin), chain.state.latent.copy())
         for _ in range(count)
     ]
-    return Record(
+    return Track(
         chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single])
     )
 
@@ -69,84 +74,88 @@ def _segment(problem: Problem, task: tuple[Chain, Tilt, int, int]) -> Record:
 class Run:
     """Chains of equal length. A kept draw is `thin` plain draws after the one before it."""
 
-    records: tuple[Record, ...]
-    knowledge: list[dict[str, Any]]
-    curves: dict[str, Array]
+    tracks: tuple[Track, ...]
+    sources: tuple[SourceFit, ...]
+    curves: tuple[Floats, ...]  # per source: strengths, and the log evidence at each
     thin: int = 1
 
     @property
     def untuned(self) -> int:
         """The tuning draws still to come."""
-        return self.records[0].chain.tune - self.records[0].chain.tuned
+        return self.tracks[0].chain.tune - self.tracks[0].chain.tuned
 
     @property
     def kept(self) -> int:
         """The draws of each chain."""
-        return 0 if self.records[0].draws is None else len(self.records[0].draws.g)
+        return 0 if self.tracks[0].draws is None else len(self.tracks[0].draws.g)
 
     def draws(self) -> Draws:
         """All draws, chain after chain."""
-        return concatenate([record.draws for record in self.records if record.draws]).trimmed()
+        return concatenate([track.draws for track in self.tracks if track.draws]).trimmed()
+
+    def latent(self) -> Floats | None:
+        """All draws of L, if they are kept."""
+        parts = [track.latent for track in self.tracks if track.latent is not None]
+        return np.vstack(parts) if parts else None
 
     def subsets(self) -> Ints:
         """(chains, draws, slots)."""
-        return self.draws().subset.reshape(len(self.records), self.kept, -1)
+        return self.draws().subset.reshape(len(self.tracks), self.kept, -1)
 
     def extended(self, spread: Map[Problem], count: int) -> "Run":
         """The run after `count` more draws. Tuning draws are not kept."""
         count = min(count, self.untuned or count)
-        tasks = [(s.chain, chosen(self.knowledge), count, self.thin) for s in self.records]
-        records = []
-        for old, new in zip(self.records, list(spread(_segment, tasks)), strict=True):
+        tasks = [(s.chain, chosen_tilt(self.sources), count, self.thin) for s in self.tracks]
+        tracks = []
+        for old, new in zip(self.tracks, list(spread(_segment, tasks)), strict=True):
             if self.untuned:
-                new = Record(new.chain)
+                new = Track(new.chain)
             elif old.draws is not None and new.draws is not None:
                 latent = (
                     None if old.latent is None else np.vstack([old.latent, np.array(new.latent)])
                 )
-                new = Record(new.chain, concatenate([old.draws, new.draws]), latent)
-            records.append(new)
-        return replace(self, records=tuple(records))
+                new = Track(new.chain, concatenate([old.draws, new.draws]), latent)
+            tracks.append(new)
+        return replace(self, tracks=tuple(tracks))
 
     def searched(self, problem: Problem) -> Findings:
         """All chains' explanations, and those that the chains are in now, on one scale."""
-        chains, target = (
-            [record.chain for record in self.records],
-            problem.under(chosen(self.knowledge)),
-        )
+        chains = [track.chain for track in self.tracks]
+        target = problem.under(chosen_tilt(self.sources))
         known, starts = [chain.explanations for chain in chains], [chain.subset for chain in chains]
         return search(target, chains[0].state, known, starts, scout=False)
 
     def pooled(self, problem: Problem) -> "Run":
         """The run in which every chain knows what any of them has found."""
         lists = {
-            frozenset(map(bytes, record.chain.explanations.subsets())) for record in self.records
+            frozenset(map(bytes, track.chain.explanations.subsets())) for track in self.tracks
         }
         if len(lists) == 1:
             return self
         found = self.searched(problem).for_jumps()
-        records = (replace(r, chain=replace(r.chain, explanations=found)) for r in self.records)
-        return replace(self, records=tuple(records))
+        tracks = (replace(r, chain=replace(r.chain, explanations=found)) for r in self.tracks)
+        return replace(self, tracks=tuple(tracks))
 
     def sliced(self, which: slice) -> "Run":
         """Some of each chain's draws."""
-        records = tuple(
-            Record(
+        tracks = tuple(
+            Track(
                 s.chain,
                 s.draws and s.draws.take(which),
                 None if s.latent is None else s.latent[which],
             )
-            for s in self.records
+            for s in self.tracks
         )
-        return replace(self, records=records, thin=self.thin * (which.step or 1))
+        return replace(self, tracks=tracks, thin=self.thin * (which.step or 1))
 
     def to_arrays(self) -> dict[str, Array]:
         """The run as plain arrays, for a checkpoint."""
-        scalars = json.dumps([len(self.records), self.knowledge, self.thin])
-        arrays = {"scalars": np.array(scalars)} | self.curves
-        for number, record in enumerate(self.records):
-            own = record.chain.to_arrays() | (vars(record.draws) if record.draws else {})
-            own |= {} if record.latent is None else {"latent": record.latent}
+        scalars = json.dumps([len(self.tracks), list(map(vars, self.sources)), self.thin])
+        arrays = {"scalars": np.array(scalars)}
+        arrays |= {f"curve_{source}": curve for source, curve in enumerate(self.curves)}
+        for number, track in enumerate(self.tracks):
+            own = track.chain.to_arrays() | (vars(track.draws) if track.draws else {})
+            own |= {} if track.latent is None else {"latent": track.latent}
             arrays |= {f"{number}:{name}": values for name, values in own.items()}
         return arrays
 
@@ -154,11 +163,15 @@ class Run:
     def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> "Run":
         """The inverse of `to_arrays`."""
 
-        def record(prefix: str) -> Record:
+        def track(prefix: str) -> Track:
             own = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
             draws = Draws(*(own[field.name] for field in fields(Draws))) if "g" in own else None
-            return Record(Chain.from_arrays(own, rng), draws, own.get("latent"))
+            return Track(Chain.from_arrays(own, rng), draws, own.get("latent"))
 
-        chains, knowledge, thin = json.loads(str(arrays["scalars"]))
-        curves = {name: values for name, values in arrays.items() if name.startswith("curve_")}
-        return cls(tuple(record(f"{number}:") for number in range(chains)), knowledge, curves, thin)
+        chains, sources, thin = json.loads(str(arrays["scalars"]))
+        return cls(
+            tracks=tuple(track(f"{number}:") for number in range(chains)),
+            sources=tuple(SourceFit(**source) for source in sources),
+            curves=tuple(arrays[f"curve_{source}"] for source in range(len(sources))),
+            thin=thin,
+        )

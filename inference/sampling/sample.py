@@ -1,23 +1,29 @@
 """`bs.sample`: run chains until the answer is precise enough."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.checkpoint import Checkpoint, PathLike
-from bayesieve.inference.progress import progress
+from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
+from bayesieve.inference.running.progress import progress
 from bayesieve.inference.sampling import strength
 from bayesieve.inference.sampling.chain import Chain, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
-from bayesieve.inference.sampling.result import SampledPosterior
-from bayesieve.inference.sampling.run import Problem, Record, Run, chosen
+from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
+from bayesieve.inference.sampling.run import Problem, Run, Settings, Track
+from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.sampling.stopping import FEWEST_DRAWS, stages_of, supervise
 from bayesieve.inference.sampling.target import to_target
-from bayesieve.inference.workers import core_count, workers
-from bayesieve.models.base import Regression
+from bayesieve.inference.running.workers import Map, core_count, workers
+from bayesieve.models.model import Regression, require_model
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
+
+PRECISION, TIME_LIMIT = 0.01, 300.0
+"""The defaults: an error that no reader would act on, and a wait that a notebook can bear."""
 
 
 def sample(
@@ -45,7 +51,7 @@ def sample(
     Parameters
     ----------
     model
-        A `Linear` or a `ProbitMixed`.
+        A `Model`.
     draws
         A set number of draws per chain, in place of `precision`.
     tune
@@ -78,63 +84,76 @@ def sample(
     >>> bs.sample(model, random_seed=1).pip.idxmax()
     'TFF3'
     """
-    if not isinstance(model, Regression):
-        raise InputError(f"model must be a bs.Linear or a bs.ProbitMixed, not {type(model)}.")
+    require_model(model)
     if draws is not None and precision is not None:
         raise InputError("Give draws or precision, not both.")
     if draws is None:
-        precision = probability("precision", 0.01 if precision is None else precision)
+        precision = probability("precision", PRECISION if precision is None else precision)
     else:
         draws = whole_number("draws", draws, FEWEST_DRAWS)
     if time_limit is None:
-        time_limit = 300.0 if draws is None else math.inf
+        time_limit = TIME_LIMIT if draws is None else math.inf
     elif time_limit != math.inf:
         positive_number("time_limit", time_limit)
-    tune, chains = whole_number("tune", tune, 0), whole_number("chains", chains, 1)
-    problem = Problem(to_target(model), model.scores, model.g, moves, keep_latent)
-    if keep_latent and problem.target.family.quadratic:
+    if keep_latent and not model.family.has_latent:
         raise InputError("Only the probit model has a latent L to keep.")
     rng = np.random.default_rng(random_seed)
-    seed = int(random_seed) if isinstance(random_seed, Integral) else None
-    origin = None if random_seed is None else repr(rng.bit_generator.seed_seq)
-    settings = origin, draws is None, tune, chains, schedule(moves, problem.target, 0), keep_latent
-    store = Checkpoint.of(checkpoint, model, "sample", *settings)
+    settings = Settings(
+        seed=None if random_seed is None else repr(rng.bit_generator.seed_seq),
+        to_a_precision=draws is None,
+        tune=whole_number("tune", tune, 0),
+        chains=whole_number("chains", chains, 1),
+        moves=moves,
+        keep_latent=bool(keep_latent),
+    )
+    problem = Problem(to_target(model), model.scores, settings)
+    schedule(moves, problem.target, 0)  # to refuse bad moves before anything is read or compiled
+    store = Checkpoint.of(checkpoint, model, "sample", settings, type(rng.bit_generator))
     saved = store.read()
-
     with (
         progress(progressbar) as show,
         workers(problem, core_count(cores), client, threads=True) as spread,
     ):
         show("Loading the sampler (the first run compiles it)", 0)
-        target, g = problem.target, problem.g
-        Chain.start(np.random.default_rng(0), target, g, 0).draw(target, moves, 1)
-        if saved is None:
-            generators = [own.spawn(1)[0] for own in rng.spawn(chains)]
-            knowledge, curves = strength.learn(problem, spread, rng, show)
-            show("Searching for explanations", 0)
-            found = first_search(problem.under(chosen(knowledge)), g)
-            starts = (Chain.start(own, target, g, tune, found) for own in generators)
-            run = Run(tuple(map(Record, starts)), knowledge, curves)
-        else:
-            run = Run.from_arrays(saved, rng)
+        Chain.start(np.random.default_rng(0), problem.target, 0).draw(problem.target, moves, 1)
+        run = _start(problem, spread, rng, show) if saved is None else Run.from_arrays(saved, rng)
         stages = stages_of(run, problem, spread, show, draws, precision)
-        run, stopped = supervise(run, stages, store, time_limit)
-
-    def result() -> SampledPosterior:
+        run, cut_short = supervise(run, stages, store, time_limit)
         kept = run.sliced(slice(draws))
-        info = {"chains": chains, "draws": kept.kept, "tune": tune, "thin": kept.thin, "seed": seed}
-        ending = stopped or ("precision" if draws is None else "draws")
-        more = {"precision": precision, "stopped": ending, "knowledge": kept.knowledge}
-        latent = {}
-        if keep_latent:
-            latent = {"latent": np.vstack([np.array(s.latent) for s in kept.records])}
-        notes = strength.warnings(kept.knowledge) + store.warnings
-        found = run.searched(problem).for_diagnosis()
-        return SampledPosterior.of(
-            model, kept.draws(), info | more, kept.curves | latent, notes, found
+        summary = SampledRun(
+            chains=settings.chains,
+            draws=kept.kept,
+            tune=settings.tune,
+            thin=kept.thin,
+            seed=int(random_seed) if isinstance(random_seed, Integral) else None,
+            precision=precision,
+            stopped=cut_short or ("precision" if draws is None else "draws"),
         )
+        notes = strength.warnings(run.sources) + store.warnings
+        try:
+            return _result(model, problem, kept, summary, notes)
+        except KeyboardInterrupt:  # too late to save any work; a second Ctrl-C does end the call
+            return _result(model, problem, kept, summary, notes)
 
-    try:
-        return result()
-    except KeyboardInterrupt:  # too late to save any work; a second Ctrl-C does end the call
-        return result()
+
+def _start(
+    problem: Problem,
+    spread: Map[Problem],
+    rng: np.random.Generator,
+    show: Callable[[str, float], None],
+) -> Run:
+    """Weigh the knowledge, search for explanations, and set the chains at their first subsets."""
+    generators = [own.spawn(1)[0] for own in rng.spawn(problem.settings.chains)]
+    sources, curves = strength.learn(problem, spread, rng, show)
+    show("Searching for explanations", 0)
+    found = first_search(problem.under(chosen_tilt(sources)))
+    chains = (Chain.start(own, problem.target, problem.settings.tune, found) for own in generators)
+    return Run(tuple(map(Track, chains)), sources, curves)
+
+
+def _result(
+    model: Regression, problem: Problem, run: Run, summary: SampledRun, notes: list[str]
+) -> SampledPosterior:
+    found = run.searched(problem).for_diagnosis()
+    post = SampledPosterior.of(model, run.draws(), summary, run.sources, found, notes)
+    return replace(post, curves=run.curves, latent=run.latent())

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 
-from bayesieve.inference.checkpoint import Checkpoint
+from bayesieve.inference.running.checkpoint import Checkpoint
 from bayesieve.inference.sampling.diagnostics import R_HAT, diagnose
+from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import Problem, Run
-from bayesieve.inference.workers import Map
+from bayesieve.inference.running.workers import Map
 
 FEWEST_DRAWS = 20
 """Per chain. Fewer cannot be diagnosed."""
@@ -61,7 +62,7 @@ def stages_of(
             if run.kept >= (_THIN_FROM if alike else _MOST_KEPT):
                 run = run.sliced(slice(1, None, 2))
         if run.untuned:
-            show("Tuning", 1 - run.untuned / run.records[0].chain.tune)
+            show("Tuning", 1 - run.untuned / run.tracks[0].chain.tune)
         else:
             show(f"Sampling{note}", min(0.99, run.kept * run.thin / needed))
         length = min(count, run.untuned or (draws or _next_check(run.kept)) - run.kept)
@@ -85,10 +86,10 @@ def _next_check(kept: int) -> int:
     return check
 
 
-def supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float) -> tuple[Run, str]:
+def supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float) -> tuple[Run, Stop | None]:
     """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short."""
     began = written = time.monotonic()
-    stopped = ""
+    stopped: Stop | None = None
     try:
         for run in stages:
             if time.monotonic() - began > limit and run.kept >= FEWEST_DRAWS:

@@ -7,7 +7,7 @@ a ladder of strengths away from 0, pooled by the weighted-histogram method.
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -20,7 +20,8 @@ from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.run import Problem
 from bayesieve.inference.sampling.target import tilted
-from bayesieve.inference.workers import Map
+from bayesieve.inference.running.workers import Map
+from bayesieve.inference.results.sources import SourceFit
 from bayesieve.models.checks import Array, Floats, InputError
 from bayesieve.models.knowledge import ScoreTable
 from bayesieve.models.priors import SubsetPrior
@@ -39,10 +40,10 @@ def learn(
     spread: Map[Problem],
     rng: np.random.Generator,
     show: Callable[[str, float], None],
-) -> tuple[list[dict[str, Any]], dict[str, Array]]:
+) -> tuple[tuple[SourceFit, ...], tuple[Floats, ...]]:
     """The rows of `Posterior.knowledge`, and each source's evidence curve."""
     if not problem.scores:
-        return [], {}
+        return (), ()
     for score in problem.scores:
         _room(problem.target, score)  # to refuse before any source is walked
     only = problem.scores[0]
@@ -63,8 +64,7 @@ def learn(
         posteriors[ends[done][0]] += posterior
         show("Weighing the knowledge", (done + 1) / len(tasks))
 
-    rows: list[dict[str, Any]] = []
-    curves: dict[str, Array] = {}
+    fits, curves = [], []
     for source, score in enumerate(problem.scores):
         low, high = _searchable(score, priors[source])
         grid = np.unique(np.linspace(low, high, 201))
@@ -75,20 +75,20 @@ def learn(
             normaliser = np.maximum(log_moments(priors[source], grid), known)
             evidence = log_moments(posteriors[source], grid) - normaliser
         best = int(np.argmax(evidence - 1e-9 * np.abs(grid)))  # a flat curve gives 0
-        curves[f"curve_{source}"] = np.array([grid, evidence])
-        rows.append(
-            {
-                "source": score.name,
-                "strength": float(grid[best]),
-                "log_evidence": float(evidence[best]),
-                "chosen": False,
-                "matched": score.matched,
-                "searched_to": high,
-                "cut_short": bool(grid[best] == high < score.bounds[1]),
-            }
+        curves.append(np.array([grid, evidence]))
+        fits.append(
+            SourceFit(
+                source=score.name,
+                strength=float(grid[best]),
+                log_evidence=float(evidence[best]),
+                chosen=False,
+                matched=score.matched,
+                searched_to=high,
+                cut_short=bool(grid[best] == high < score.bounds[1]),
+            )
         )
-    max(rows, key=lambda row: row["log_evidence"])["chosen"] = True
-    return rows, curves
+    chosen = max(fits, key=lambda fit: fit.log_evidence)
+    return tuple(replace(fit, chosen=fit is chosen) for fit in fits), tuple(curves)
 
 
 def refuse_runaway(target: Target, score: ScoreTable) -> None:
@@ -109,14 +109,14 @@ def _searchable(score: ScoreTable, prior: Rungs) -> tuple[float, float]:
     return low, high
 
 
-def warnings(rows: list[dict[str, Any]]) -> list[str]:
+def warnings(sources: tuple[SourceFit, ...]) -> list[str]:
     """What to say when the best strength is the last before the prior runs away."""
     return [
-        f"The evidence for {row['source']} still rose at strength {row['strength']:g}, beyond "
+        f"The evidence for {fit.source} still rose at strength {fit.strength:g}, beyond "
         "which the prior runs away to huge subsets. To search further, give the prior a "
         "max_size, or a lower one."
-        for row in rows
-        if row["chosen"] and row["cut_short"]
+        for fit in sources
+        if fit.chosen and fit.cut_short
     ]
 
 
@@ -134,11 +134,11 @@ def _walk(
     prior = _walk_prior(rng, problem.target, score, end)
     if not with_data:
         return prior, []
-    chain, posterior = Chain.start(rng, problem.target, problem.g, _TUNE), []
-    chain.draw(problem.target, problem.moves, _TUNE)
+    chain, posterior = Chain.start(rng, problem.target, _TUNE), []
+    chain.draw(problem.target, problem.settings.moves, _TUNE)
     for strength, _ in prior:
         target = tilted(problem.target, score, strength)
-        subsets = chain.draw(target, problem.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
+        subsets = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
         values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
         posterior.append((strength, np.array(values)))
     return prior, posterior

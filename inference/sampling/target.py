@@ -5,16 +5,19 @@ import numpy as np
 from bayesieve.inference.kernels import types
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
-from bayesieve.models.base import Candidates, Regression
+from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.design import blocks
+from bayesieve.models.projection import blocks
 from bayesieve.models.effects import Factor
 from bayesieve.models.knowledge import ScoreTable
-from bayesieve.models.linear import Linear
-from bayesieve.models.probit import ProbitMixed
+from bayesieve.models.slabs import LearnedG, Slab
+from bayesieve.models.families.base import Family
 
 _MOST_COMPANIONS = 24
 """Factors move together with β while their effects number no more than this."""
+
+_REACHED = 1e-6
+"""The prior mass from which sizes count as reached."""
 
 _KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES}
 
@@ -36,15 +39,8 @@ def _starts(first: int, lengths: list[int]) -> Ints:
     return np.cumsum([first, *lengths], dtype=np.int64)
 
 
-def _wishart(factor: Factor) -> tuple[float, Floats]:
-    if factor.covariance_prior is not None:
-        return factor.covariance_prior
-    shape, scale = np.array(factor.variance_prior)
-    return 2 * shape, np.array([[2 * scale]])
-
-
 def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
-    priors, sizes = [_wishart(factor) for factor in factors], [factor.size for factor in factors]
+    priors, sizes = [factor.wishart for factor in factors], [factor.size for factor in factors]
     companion, order = np.zeros(len(factors), bool), np.argsort(sizes, kind="stable")
     companion[order] = np.cumsum(np.array(sizes)[order]) <= _MOST_COMPANIONS
     return Factors(
@@ -59,35 +55,47 @@ def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
     )
 
 
-def _saturates(model: Linear) -> bool:
-    half = model.freedom / 2
+def _saturates(model: Regression) -> bool:
+    """Whether the prior reaches subsets with half as many terms as there are rows."""
+    if not model.family.is_conjugate or len(model.sizes) == 1:
+        return False
+    half = model.design.freedom / 2
     large = int(np.log2(half + 1) + 1 if model.interactions else half)
     mass = model.subset_prior.size_probabilities()[: model.sizes[-1] + 1]
-    return len(model.sizes) > 1 and bool(mass[large:].sum() >= 1e-6 * mass.sum())
+    return bool(mass[large:].sum() >= _REACHED * mass.sum())
 
 
-def family_kernel(name: str, response: Floats) -> FamilyKernel:
+def family_kernel(family: Family, response: Floats) -> FamilyKernel:
     """A family's compiled functions, with the response that they read."""
-    functions = functions_of(f"bayesieve.inference.kernels.families.{name}")
-    return FamilyKernel(functions, _plain(np.atleast_2d(response)), name == "gaussian")
+    return FamilyKernel(
+        functions=functions_of(family.kernel),
+        data=_plain(np.atleast_2d(response)),
+        parameters=len(family.parameters),
+        quadratic=family.is_conjugate,
+    )
 
 
-def _slab(g: float | str, n: int) -> SlabTable:
-    if not isinstance(g, str):
-        return SlabTable(np.empty(0), 0.0, 1.0)
-    logs = np.arange(-20, 60, 0.02)
-    if g == "hyper-g":
-        return SlabTable(np.log(0.5) + logs - 1.5 * np.log1p(np.exp(logs)), -20.0, 0.02)
-    return SlabTable(-0.5 * logs - n / 2 * np.exp(-logs), -20.0, 0.02)
+def _slab_table(slab: Slab) -> SlabTable:
+    if not isinstance(slab, LearnedG):
+        return SlabTable(np.empty(0), 0.0, 1.0, slab.start)
+    log_g, log_density = slab.table
+    return SlabTable(_plain(log_density), float(log_g[0]), float(log_g[1] - log_g[0]), slab.start)
 
 
-def to_target(model: Candidates) -> Target:
-    """The target under the base prior. Bare candidates get their response from the step method."""
-    (n, p), rows = model.X.shape, model.training
-    fixed: Floats = np.empty((n, 0))
-    response: Floats = np.zeros(n)
-    if isinstance(model, Regression):
-        fixed, response = model.fixed_design(rows), model.response
+def to_target(model: Regression) -> Target:
+    """The target under the base prior."""
+    family, fixed = model.family, model.design.fixed(model.design.training)
+    return term_target(model, family_kernel(family, model.response), fixed)._replace(
+        learns_noise=family.has_sigma,
+        noise_varies=family.has_sigma,
+        saturates=_saturates(model),
+        fixed_precision=0.0 if model.intercept_sd is None else model.intercept_sd**-2,
+    )
+
+
+def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Target:
+    """The target where something else, such as a user's PyMC model, sets σ and the offset."""
+    (n, p), rows = model.X.shape, model.design.training
     factors = _factors(rows.factors, fixed.shape[1], n)
     small = np.flatnonzero(factors.companion)
     companions = np.column_stack([fixed, *(rows.factors[f].dense() for f in small)])
@@ -95,7 +103,7 @@ def to_target(model: Candidates) -> Target:
     table = np.empty((p + companions.shape[1], n))
     table[p:] = companions.T
     for block in blocks(p, n):
-        table[block] = model.design(block)
+        table[block] = model.design.matrix(block)
     prior = PriorTables(
         by_size=_plain(model.subset_prior.by_size),
         by_column=_plain(model.subset_prior.by_column),
@@ -106,21 +114,21 @@ def to_target(model: Candidates) -> Target:
         table=np.zeros((0, 0), np.uint8),
         strength=0.0,
     )
-    products = model.projection.standardised(rows, slice(p if model.interactions else 0))
+    products = model.design.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
         columns=p,
         table=table,
         single=table[:p].astype(np.float32),
         companions=np.concatenate([np.arange(fixed.shape[1]), *places]),
-        family=family_kernel("probit" if isinstance(model, ProbitMixed) else "gaussian", response),
+        family=family,
         offset=np.zeros(n),
-        noise_varies=isinstance(model, Linear),
-        learns_noise=isinstance(model, Linear),
-        saturates=isinstance(model, Linear) and _saturates(model),
-        slab=_slab(model.g, n),
-        fixed_precision=model.intercept_sd**-2 if isinstance(model, ProbitMixed) else 0.0,
+        learns_noise=False,
+        noise_varies=False,
+        saturates=False,
+        slab=_slab_table(model.slab),
+        fixed_precision=0.0,
         prior=prior,
         factors=factors,
         standardised=_plain(products),
-        covariate_basis=_plain(model.projection.nuisance(rows).T[1:]),
+        covariate_basis=_plain(model.design.projection.nuisance(rows).T[1:]),
     )

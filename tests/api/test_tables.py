@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve import files
-from bayesieve.models import data
+from bayesieve.models.inputs import data
 
 CLEAN = "sample,study,A,B\n007,x,1.5,-2\nNA,y,0.25,1200\ns3,x,-3,4.5\n"
 EXPECTED = pd.DataFrame(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bayesieve as bs
-from bayesieve.inference.checkpoint import Checkpoint
+from bayesieve.inference.running.checkpoint import Checkpoint
 
 RNG = np.random.default_rng(0)
 MODEL = bs.Linear(RNG.normal(size=(60, 5)), RNG.normal(size=60))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 import bayesieve as bs
-from bayesieve.inference.classification import classify
+from bayesieve.inference.results.classification import classify
 
 
 def test_the_zone_is_undetermined_and_its_ends_are_not():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.inference.credible import credible_sets
+from bayesieve.inference.results.credible import credible_sets
 
 
 def twins(rng, n, blocks, width, noise):

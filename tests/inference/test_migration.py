@@ -36,7 +36,7 @@ def opened_and_saved_again(path):
 @pytest.mark.parametrize("name", ["dates", "categories", "mixed_labels", "no_intercept"])
 def test_the_numbers_are_those_of_the_release(old, name):
     for post in opened_and_saved_again(old(name)):
-        predicted = post.predict(**post.model.samples(np.arange(4)))
+        predicted = post.predict(**post.model.design.samples(np.arange(4)))
         assert post.pip.tolist() == RECORDED[name]["pip"]
         assert predicted.tolist() == pytest.approx(RECORDED[name]["predicted"], abs=1e-10)
         warned = sum("line through the origin" in text for text in post.warnings)
@@ -57,13 +57,13 @@ def test_the_command_lines_standardisation_predicts_from_raw_rows(old, tmp_path,
     assert pd.read_csv(out)["mean"].tolist() == pytest.approx(want, abs=1e-10)
     for post in opened_and_saved_again(path):
         assert post.predict(new, new["study"]).tolist() == pytest.approx(want, abs=1e-10)
-        own = post.predict(**post.model.samples(np.array([0, 2])))
+        own = post.predict(**post.model.design.samples(np.array([0, 2])))
         assert own.tolist() == pytest.approx([want[0], want[2]], abs=1e-10)
         assert not any("Python does not" in text for text in post.warnings)
     rows = np.arange(12)
-    part = post.model.replace(**post.model.samples(rows), y=post.model.y.iloc[rows])
-    assert np.array_equal(part.training.X, post.model.training.X[rows])
+    part = post.model.replace(**post.model.design.samples(rows), y=post.model.y.iloc[rows])
+    assert np.array_equal(part.training.X, post.model.design.training.X[rows])
     fewer = post.model.replace(X=post.model.X[["c", "a"]])
     assert np.array_equal(
-        fewer.new_rows(new, new["study"]).X, post.model.new_rows(new, new["study"]).X[:, [2, 0]]
+        fewer.new_rows(new, new["study"]).X, post.model.design.new_rows(new, new["study"]).X[:, [2, 0]]
     )

@@ -3,7 +3,7 @@ from nbclient import NotebookClient
 
 CELL = """
 import time
-from bayesieve.inference.progress import progress
+from bayesieve.inference.running.progress import progress
 
 with progress(True) as show:
     show("Tuning", 0.5)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import bayesieve as bs
-from bayesieve.inference.likelihood import Likelihood
-from bayesieve.inference.stepwise import Maximum, search
+from bayesieve.inference.refit.likelihood import Likelihood
+from bayesieve.inference.refit.stepwise import Maximum, search
 
 DATA = Path(__file__).parents[1] / "data"
 LME4 = json.loads((DATA / "probit_glmer.json").read_text())

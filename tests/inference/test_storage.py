@@ -19,8 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.inference import manifest, spill
-from bayesieve.models.base import Candidates
+from bayesieve.inference.results import manifest, spill
+from bayesieve.models.model import Candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -88,7 +88,7 @@ def saved(tmp_path):
 def test_a_loaded_result_answers_as_the_original(tmp_path, fit):
     post = FITS[fit]()
     post.save(tmp_path / "result.nc")
-    back, new = bs.load(tmp_path / "result.nc"), post.model.samples(np.arange(5))
+    back, new = bs.load(tmp_path / "result.nc"), post.model.design.samples(np.arange(5))
     assert type(back) is type(post) and repr(back) == repr(post)
     assert repr(back.model) == repr(post.model) and back.info == post.info
     pd.testing.assert_series_equal(back.model.y, post.model.y)
@@ -193,8 +193,8 @@ UNUSUAL = {
 def test_unusual_arguments_come_back_as_the_same_model(tmp_path, case):
     post = exact(bs.Linear(**({"X": X, "y": Y} | UNUSUAL[case])))
     post.save(tmp_path / "result.nc")
-    back, new = bs.load(tmp_path / "result.nc"), post.model.samples(np.arange(0, 30, 7))
-    assert back.model.covariate_names.equals(post.model.covariate_names)
+    back, new = bs.load(tmp_path / "result.nc"), post.model.design.samples(np.arange(0, 30, 7))
+    assert back.model.design.covariate_names.equals(post.model.design.covariate_names)
     assert list(map(str, back.pip.index)) == list(map(str, post.pip.index))
     pd.testing.assert_series_equal(back.predict(**new), post.predict(**new))
 
@@ -232,7 +232,7 @@ def test_a_damaged_or_foreign_file_is_refused(saved):
 def test_files_of_format_1_still_open(engine):
     post, recorded = bs.load(DATA / f"saved_format_1_{engine}.nc"), RECORDED[engine]
     assert post.pip.to_dict() == pytest.approx(recorded["pip"], abs=1e-6)
-    predicted = post.predict(**post.model.samples(np.arange(2)))
+    predicted = post.predict(**post.model.design.samples(np.arange(2)))
     assert predicted.tolist() == pytest.approx(recorded["predicted"], abs=1e-6)
     assert "'flat'" in post.warnings[0]
 
@@ -241,7 +241,7 @@ def test_loading_and_predicting_need_neither_pymc_nor_numba():
     script = (
         "import sys, bayesieve as bs\n"
         "for post in map(bs.load, sys.argv[1:]):\n"
-        "    post.summary(), post.predict_interval(**post.model.samples([0]))\n"
+        "    post.summary(), post.predict_interval(**post.model.design.samples([0]))\n"
         "print({'pymc', 'numba'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, *DATA.glob("saved_format_1_*.nc")]

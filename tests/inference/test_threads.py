@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesieve as bs
 from bayesieve.inference import engines
-from bayesieve.inference.workers import workers
+from bayesieve.inference.running.workers import workers
 from bayesieve.models.checks import warn
 from bayesieve.models.held import held_warnings
 

@@ -52,11 +52,11 @@ def test_a_few_far_rows_are_named():
 def test_a_far_column_is_named_if_it_matters():
     model = bs.Linear(X, Y, covariates=(X["g1"] + Y).rename("age"))
     age = model.covariates
-    model.new_rows(X.assign(g5=2 ** X["g5"]), None, age, inclusion=ONLY_G0)
+    model.design.new_rows(X.assign(g5=2 ** X["g5"]), None, age, inclusion=ONLY_G0)
     with pytest.warns(bs.BayesieveWarning, match="In 'g0', "):
-        model.new_rows(X.assign(g0=2 ** X["g0"]), None, age, inclusion=ONLY_G0)
+        model.design.new_rows(X.assign(g0=2 ** X["g0"]), None, age, inclusion=ONLY_G0)
     with pytest.warns(bs.BayesieveWarning, match="In 'age', "):
-        model.new_rows(X, None, 12 * age, inclusion=ONLY_G0)
+        model.design.new_rows(X, None, 12 * age, inclusion=ONLY_G0)
 
 
 def test_a_prediction_warns_of_its_selected_column():

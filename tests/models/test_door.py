@@ -48,9 +48,9 @@ def test_every_kind_of_table_gives_the_same_model(Model, kind):
     model = Model(convert(X), Y, groups=STUDY)
     assert model.X.index.equals(ROWS)
     assert model.columns.tolist() == (list("abcd") if kind in TABLES else [0, 1, 2, 3])
-    assert np.array_equal(model.training.X, X)
+    assert np.array_equal(model.design.training.X, X)
     for count in (1, 4, 7):
-        new = model.new_rows(convert(X[:count]), STUDY[:count])
+        new = model.design.new_rows(convert(X[:count]), STUDY[:count])
         assert np.array_equal(new.X, X[:count])
         assert new.index.equals(ROWS[:count])
 
@@ -60,7 +60,7 @@ def test_every_kind_of_vector_serves_as_y_and_as_groups(vector):
     model = bs.ProbitMixed(X, vector(Y.tolist()), vector(STUDY.tolist()))
     assert model.response.tolist() == Y.tolist()
     assert model.factors[0].codes.tolist() == np.repeat([0, 1, 2], 10).tolist()
-    assert model.new_rows(X[:2], vector(["C", "new"])).factors[0].codes.tolist() == [2, -1]
+    assert model.design.new_rows(X[:2], vector(["C", "new"])).factors[0].codes.tolist() == [2, -1]
 
 
 @pytest.mark.parametrize("store", [np.array, sparse.csr_matrix, sparse.csc_matrix])
@@ -82,7 +82,7 @@ def test_arrow_backed_labels_serve_in_every_role():
     plain = {"y": Y.map({0: "neg", 1: "pos"}), "groups": STUDY, "covariates": W}
     arrow = {name: table.convert_dtypes(dtype_backend="pyarrow") for name, table in plain.items()}
     want, model = (bs.ProbitMixed(X, positive="pos", **given) for given in (plain, arrow))
-    new = model.new_rows(X, arrow["groups"], arrow["covariates"])
+    new = model.design.new_rows(X, arrow["groups"], arrow["covariates"])
     assert np.array_equal(model.response, Y) and np.array_equal(new.W, want.training.W)
     assert np.array_equal(new.factors[0].codes, want.factors[0].codes)
 
@@ -104,17 +104,17 @@ def test_a_category_with_integer_codes_is_never_an_amount(kind):
 
 def test_polars_covariates_are_coded_as_pandas_ones():
     model = bs.Linear(X, Y, covariates=pl.from_pandas(W))
-    assert model.covariate_names.tolist() == ["age", "site[v]", "site[w]"]
-    new = model.new_rows(X[:2], covariates=pl.from_pandas(W[:2][["site", "age"]]))
-    assert np.array_equal(new.W, model.training.W[:2])
+    assert model.design.covariate_names.tolist() == ["age", "site[v]", "site[w]"]
+    new = model.design.new_rows(X[:2], covariates=pl.from_pandas(W[:2][["site", "age"]]))
+    assert np.array_equal(new.W, model.design.training.W[:2])
 
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_new_columns_are_matched_by_name(kind):
     model = bs.Linear(X, Y)
-    assert np.array_equal(model.new_rows(TABLES[kind](X.assign(e=1.0)[list("edcba")])).X, X)
+    assert np.array_equal(model.design.new_rows(TABLES[kind](X.assign(e=1.0)[list("edcba")])).X, X)
     with pytest.raises(bs.InputError, match="lacks the training columns 'b'"):
-        model.new_rows(TABLES[kind](X.rename(columns={"b": "B"})))
+        model.design.new_rows(TABLES[kind](X.rename(columns={"b": "B"})))
 
 
 def test_extra_new_columns_may_hold_anything():
@@ -124,7 +124,7 @@ def test_extra_new_columns_may_hold_anything():
 def test_one_new_row_and_one_column_have_the_right_shapes():
     model = bs.Linear(X, Y)
     for row in (X.iloc[3], X.iloc[3][::-1], X.iloc[3].to_numpy(), X.iloc[3].tolist()):
-        assert np.array_equal(model.new_rows(row).X, X.iloc[[3]])
+        assert np.array_equal(model.design.new_rows(row).X, X.iloc[[3]])
     single = bs.Linear(X["a"], Y, groups=["one"] * 30)
     assert single.design().shape == (1, 30)
     for new in (X["a"], X[["a"]], X["a"].to_numpy(), X):
@@ -137,7 +137,7 @@ def test_one_new_row_as_a_series_of_a_one_column_model():
 
 def test_new_rows_of_one_column_are_matched_to_their_groups_by_label():
     model = bs.Linear(X["a"], Y, groups=STUDY)
-    new = model.new_rows(X["a"].to_numpy(), STUDY)
+    new = model.design.new_rows(X["a"].to_numpy(), STUDY)
     assert new.factors[0].codes.tolist() == model.factors[0].codes.tolist()
 
 
@@ -218,9 +218,9 @@ def test_a_response_that_cannot_be_used_is_refused(Model, y, message):
 @given(st.permutations(range(30)), st.permutations(range(30)), st.permutations(range(30)))
 def test_rows_are_matched_by_label(first, second, third):
     model = bs.ProbitMixed(X, Y.iloc[first], STUDY.iloc[second], covariates=W.iloc[third])
-    new = model.new_rows(X, STUDY.iloc[third], W.iloc[first])
+    new = model.design.new_rows(X, STUDY.iloc[third], W.iloc[first])
     assert model.response.tolist() == Y.tolist()
-    for rows in (model.training, new):
+    for rows in (model.design.training, new):
         assert rows.factors[0].codes.tolist() == np.repeat([0, 1, 2], 10).tolist()
         assert rows.W[:, 0].tolist() == W["age"].tolist()
 
@@ -249,7 +249,7 @@ def test_a_constant_column_is_named_in_a_warning(Model, value):
     with pytest.warns(bs.BayesieveWarning, match="constant.*'flat'") as caught:
         model = Model(X.assign(flat=value), Y)
     assert caught[0].filename == __file__
-    assert not model.design()[-1].any()
+    assert not model.design.matrix()[-1].any()
     assert model.warnings == (str(caught[0].message),)
 
 
@@ -274,9 +274,9 @@ def test_covariates_leave_the_prior_over_the_columns_unchanged():
 def test_covariates_must_come_with_new_rows_at_known_levels():
     model = bs.Linear(X, Y, covariates=W)
     with pytest.raises(bs.InputError, match="needs the new rows' covariates"):
-        model.new_rows(X)
+        model.design.new_rows(X)
     with pytest.raises(bs.InputError, match="'site' has levels not seen in training: 'z'"):
-        model.new_rows(X, covariates=W.assign(site="z"))
+        model.design.new_rows(X, covariates=W.assign(site="z"))
     with pytest.raises(bs.InputError, match="identifier"):
         bs.Linear(X, Y, covariates=ROWS.to_series())
 
@@ -312,7 +312,7 @@ def test_the_model_and_the_callers_data_are_independent(Model, plain):
     given = {k: v.to_numpy(copy=True) if plain else v.copy() for k, v in given.items()}
     before = copy.deepcopy(given)
     model = Model(**given)
-    model.new_rows(given["X"], given["groups"], given["covariates"])
+    model.design.new_rows(given["X"], given["groups"], given["covariates"])
     for name, table in given.items():
         assert np.array_equal(table, before[name])
         table[:] = np.asarray(table)[::-1].copy()
@@ -326,7 +326,7 @@ def test_the_model_and_the_callers_data_are_independent(Model, plain):
 @both_models
 def test_a_model_on_some_rows_is_the_model_built_from_them(Model):
     model, rows = Model(X, Y, groups=STUDY, covariates=W), np.arange(18)
-    part = model.replace(**model.samples(rows), y=Y.iloc[rows])
+    part = model.replace(**model.design.samples(rows), y=Y.iloc[rows])
     direct = Model(X[:18], Y[:18], groups=STUDY[:18], covariates=W[:18])
     assert repr(part) == repr(direct)
     assert np.array_equal(part.design(), direct.design())

@@ -50,17 +50,17 @@ def test_with_slopes_each_variance_keeps_the_models_prior():
 def test_a_users_z_is_used_as_given_and_needed_for_new_rows():
     model = model_of(bs.RandomEffect(Z=X[["a", "b"]]))
     assert np.array_equal(model.factors[0].dense(), X[["a", "b"]])
-    new = model.new_rows(X, bs.RandomEffect(Z=X[["b", "a"]]))
+    new = model.design.new_rows(X, bs.RandomEffect(Z=X[["b", "a"]]))
     assert np.array_equal(new.factors[0].dense(), X[["a", "b"]])
     with pytest.raises(bs.InputError, match="Pass their values"):
-        model.new_rows(X)
+        model.design.new_rows(X)
 
 
 def test_new_levels_are_marked_and_known_ones_found_whatever_their_type():
     model = model_of(GROUPS["batch"])
     for labels in ([3, 9, 1], [3.0, 9.0, 1.0], ["3", "9", "1"], np.float32([3, 9, 1])):
-        assert model.new_rows(X[:3], labels).factors[0].codes.tolist() == [2, -1, 0]
-    assert model.new_rows(X[:2]).factors[0].codes.tolist() == [-1, -1]
+        assert model.design.new_rows(X[:3], labels).factors[0].codes.tolist() == [2, -1, 0]
+    assert model.design.new_rows(X[:2]).factors[0].codes.tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize("label", [2, "2", 2.0, np.int64(2)], ids=repr)
@@ -70,16 +70,16 @@ def test_one_label_stands_for_all_new_rows(label):
 
 def test_new_factors_are_matched_by_name():
     model = model_of(GROUPS)
-    new = model.new_rows(X, GROUPS[["batch", "study"]])
+    new = model.design.new_rows(X, GROUPS[["batch", "study"]])
     for found, trained in zip(new.factors, model.factors, strict=True):
         assert np.array_equal(found.codes, trained.codes)
     with pytest.raises(bs.InputError, match="fitted with 2"):
-        model.new_rows(X, GROUPS["study"])
+        model.design.new_rows(X, GROUPS["study"])
 
 
 def test_unnamed_factors_are_matched_by_position():
     model = model_of(GROUPS.to_numpy())
-    new = model.new_rows(X, GROUPS.to_numpy())
+    new = model.design.new_rows(X, GROUPS.to_numpy())
     for found, trained in zip(new.factors, model.factors, strict=True):
         assert np.array_equal(found.codes, trained.codes)
 

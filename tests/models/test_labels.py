@@ -47,10 +47,10 @@ def repeated(pair):
 def test_groups_covariates_and_classes_are_known_in_another_type(trained, new):
     labels = repeated(trained)
     model = bs.ProbitMixed(X, labels, labels, covariates=labels.astype("category"), positive=new[1])
-    rows = model.new_rows(X[:2], new, new)
+    rows = model.design.new_rows(X[:2], new, new)
     assert model.response[:2].tolist() == [0, 1]
     assert rows.factors[0].codes.tolist() == model.factors[0].codes[:2].tolist()
-    assert np.array_equal(rows.W, model.training.W[:2])
+    assert np.array_equal(rows.W, model.design.training.W[:2])
 
 
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=3, max_size=3, unique=True), st.data())
@@ -62,13 +62,13 @@ def test_a_column_of_mixed_types_has_one_level_for_each_meaning(numbers, data):
     codes = model.factors[0].codes.tolist()
     assert len(model.factors[0].levels) == 3 and codes == codes[:3] * 4
     beside_text = np.array([float(numbers[1]), "new"])
-    assert model.new_rows(X[:2], beside_text).factors[0].codes.tolist() == [codes[1], -1]
+    assert model.design.new_rows(X[:2], beside_text).factors[0].codes.tolist() == [codes[1], -1]
 
 
 def test_a_nested_level_and_a_single_label_are_known_too():
     nest = pd.DataFrame({"day": repeated(pd.Series(DAYS)), "well": np.arange(12) % 3})
     model = bs.Linear(X, Y, groups=bs.RandomEffect(nest))
-    new = model.new_rows(X, bs.RandomEffect(nest.astype({"day": str, "well": float})))
+    new = model.design.new_rows(X, bs.RandomEffect(nest.astype({"day": str, "well": float})))
     assert np.array_equal(new.factors[0].codes, model.factors[0].codes)
     by_day = bs.Linear(X, Y, groups=nest["day"])
     assert by_day.new_rows(X[:2], date(2020, 2, 1)).factors[0].codes.tolist() == [1, 1]
@@ -76,11 +76,11 @@ def test_a_nested_level_and_a_single_label_are_known_too():
 
 def test_two_spellings_of_a_number_are_two_levels_and_the_number_is_neither():
     model = bs.Linear(X, Y, groups=["1.1", "1.10", "1.2"] * 4)
-    assert model.new_rows(X[:2], ["1.10", "1.1"]).factors[0].codes.tolist() == [1, 0]
+    assert model.design.new_rows(X[:2], ["1.10", "1.1"]).factors[0].codes.tolist() == [1, 0]
     with pytest.raises(bs.InputError, match="could be any of"):
-        model.new_rows(X[:1], [1.1])
+        model.design.new_rows(X[:1], [1.1])
     with pytest.warns(bs.BayesieveWarning, match="taken for a new level"):
-        assert model.new_rows(X[:1], ["1.20"]).factors[0].codes.tolist() == [-1]
+        assert model.design.new_rows(X[:1], ["1.20"]).factors[0].codes.tolist() == [-1]
 
 
 @pytest.mark.parametrize("label", ["01/02/2020", DAYS[1].tz_localize("UTC")])
@@ -97,7 +97,7 @@ def test_rows_are_matched_by_label_in_another_type(rows):
 
 def test_numbered_columns_are_matched_to_their_names_as_text():
     model = bs.Linear(X.to_numpy(), Y)
-    assert np.array_equal(model.new_rows(X.set_axis(["0", "1"], axis=1)[["1", "0"]]).X, X)
+    assert np.array_equal(model.design.new_rows(X.set_axis(["0", "1"], axis=1)[["1", "0"]]).X, X)
 
 
 def test_a_fold_is_one_whatever_the_type_of_its_label():

@@ -34,7 +34,7 @@ def test_raw_rows_predict_as_scaled_rows_do(groups, new):
     post = exact(bs.Linear(RAW, Y, groups=groups, standardize_within=STUDY[::-1]))
     want = exact(bs.Linear(SCALED, Y, groups=groups)).predict(SCALED, groups)
     np.testing.assert_allclose(post.predict(RAW, new), want)
-    np.testing.assert_allclose(post.predict(**post.model.samples([4])), want[[4]])
+    np.testing.assert_allclose(post.predict(**post.model.design.samples([4])), want[[4]])
     np.testing.assert_allclose(post.model.replace(g=3).training.X, SCALED)
     with pytest.raises(bs.InputError, match="each new row's study in groups="):
         post.predict(RAW)
@@ -64,6 +64,6 @@ def test_a_column_that_is_constant_within_studies_is_not_erased_in_silence():
         assert bs.standardize_within(RAW.assign(year=year), STUDY)["year"].equals(year)
     with pytest.warns(bs.BayesieveWarning, match="left unstandardised: 'year'"):
         model = bs.Linear(RAW.assign(year=year), Y, standardize_within=STUDY)
-    assert np.array_equal(model.new_rows(RAW.assign(year=3.0), "new").X[:, 3], np.full(36, 3))
+    assert np.array_equal(model.design.new_rows(RAW.assign(year=3.0), "new").X[:, 3], np.full(36, 3))
     with pytest.warns(bs.BayesieveWarning, match="some levels of 'study'.*'c'"):
         bs.standardize_within(RAW.assign(c=RAW["c"].mask(STUDY == "A", 4)), STUDY)

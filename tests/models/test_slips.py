@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesieve as bs
-from bayesieve.models.base import Candidates
+from bayesieve.models.model import Candidates
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(12, 2)), RNG.normal(size=12)
@@ -17,7 +17,7 @@ SITE = pd.Series(np.arange(12) % 3, RNG.permutation(12), name="site")
 def test_an_array_is_in_the_order_of_the_first_labelled_input(groups):
     model = bs.Linear(X, Y, groups=groups)
     np.testing.assert_array_equal(model.factors[0].codes, SITE)
-    np.testing.assert_array_equal(model.new_rows(X, groups).factors[0].codes, SITE)
+    np.testing.assert_array_equal(model.design.new_rows(X, groups).factors[0].codes, SITE)
 
 
 def test_so_it_is_for_a_selection_terms_covariates():
@@ -27,7 +27,7 @@ def test_so_it_is_for_a_selection_terms_covariates():
 def test_nested_columns_are_matched_by_name_and_never_merge():
     nest = pd.DataFrame({"study": ["a:b", "a"] * 6, "site": ["c", "b:c"] * 6})
     model = bs.Linear(X, Y, groups=bs.RandomEffect(nest))
-    new = model.new_rows(X, bs.RandomEffect(nest[["site", "study"]]))
+    new = model.design.new_rows(X, bs.RandomEffect(nest[["site", "study"]]))
     assert len(model.factors[0].levels) == 2
     np.testing.assert_array_equal(new.factors[0].codes, model.factors[0].codes)
 
@@ -63,7 +63,7 @@ def test_an_input_in_the_wrong_role_is_named(options, message):
 def test_a_misspelt_level_is_not_taken_for_a_new_one():
     model = bs.Linear(X, Y, groups=["Oslo", "Rome"] * 6)
     with pytest.raises(bs.InputError, match="no level 'oslo', but it has 'Oslo'"):
-        model.new_rows(X[:1], ["oslo"])
+        model.design.new_rows(X[:1], ["oslo"])
 
 
 def test_new_data_on_another_scale_gives_a_warning():

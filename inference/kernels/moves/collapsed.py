@@ -24,7 +24,7 @@ from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slo
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import DEPENDENT
+from bayesieve.models.projection import DEPENDENT
 
 _PERFECT = 1e-14
 """A fit counts as leaving at least this share unexplained; less is rounding."""

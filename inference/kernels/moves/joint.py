@@ -23,7 +23,7 @@ from bayesieve.inference.kernels.density import (
 from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slot, screen
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import DEPENDENT
+from bayesieve.models.projection import DEPENDENT
 
 _NEWTON_STEPS = 5
 """The most steps towards b's mode. Each costs one pass over the likelihood."""

@@ -48,7 +48,7 @@ class Evidence:
         self.largest = min(target.prior.largest, MOST_COLUMNS, max(1, self.freedom // 2))
         self.learns_g = len(target.slab.log_density) > 0
         if self.learns_g:
-            self.start.g[0] = len(target.offset)
+            self.start.g[0] = target.slab.first
         self.by_size = _summed_over_fillers(target, self.largest, float(self.start.g[0]))
         self._fits: dict[bytes, Fit] = {}
 

@@ -7,7 +7,7 @@ does alone. Among many more columns than rows, no ridge regression sees either.
 import numpy as np
 
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.design import blocks
+from bayesieve.models.projection import blocks
 
 MOST_FOR_PRODUCTS = 5000
 """The search of all products is quadratic, so it covers no more columns than this."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import bayesieve as bs
-from bayesieve.models.design import independent, product_design
+from bayesieve.models.projection import independent, product_design
 
 
 def subsets_of(model):
@@ -46,11 +46,11 @@ def log_prior(model, source=None, strength=0.0):
 def design_of(model, subset, rows):
     """The terms on the training and on the new rows, or None for a dependent subset."""
     subset = np.array(subset, int)
-    if len(independent(model.design(subset))[0]) < len(subset):
+    if len(independent(model.design.matrix(subset))[0]) < len(subset):
         return None
     if model.interactions:
-        return product_design(model.projection, model.training, subset, rows)
-    return model.design(subset), model.projection.design(rows, subset)
+        return product_design(model.design.projection, model.design.training, subset, rows)
+    return model.design.matrix(subset), model.design.projection.design(rows, subset)
 
 
 def held(model):
@@ -59,8 +59,8 @@ def held(model):
 
 def linear(model, rows, source=None, strength=0.0):
     """Everything about a linear model at a fixed g, from one least-squares fit per subset."""
-    g, m, y, subsets = model.g, model.freedom, model.residual, subsets_of(model)
-    fixed, fixed_new = model.fixed_design(model.training), model.fixed_design(rows)
+    g, m, y, subsets = model.g, model.design.freedom, model.residual, subsets_of(model)
+    fixed, fixed_new = model.design.fixed(model.design.training), model.design.fixed(rows)
     logs, s = np.full(len(subsets), -np.inf), g / (1 + g)
     mean, square = np.zeros((2, len(subsets), len(model.columns)))
     centre, spread = np.ones((2, len(subsets), len(rows.X)))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import job, subsets
+from bayesieve.inference.enumeration import census as job, subsets
 from inference.enumeration import literal
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -71,7 +71,7 @@ def problems(draw):
 
 
 def assert_matches_plain_fits(model, X_new, W_new=None, tolerance=1e-7):
-    post, rows = bs.exact(model), model.new_rows(X_new, None, W_new)
+    post, rows = bs.exact(model), model.design.new_rows(X_new, None, W_new)
     source = model.knowledge[0] if model.knowledge else None
     plain = literal.linear(model, rows, source, post.knowledge["strength"].sum())
     weights, close = plain["weights"], {"rtol": tolerance, "atol": tolerance}
@@ -84,7 +84,7 @@ def assert_matches_plain_fits(model, X_new, W_new=None, tolerance=1e-7):
     by_subset = dict(zip(literal.subsets_of(model), weights, strict=True))
     assert_allclose(top["probability"], [by_subset[s] for s in top["columns"]], **close)
 
-    summary, length = post.summary().sort_index(), np.nan_to_num(model.projection.length, posinf=0)
+    summary, length = post.summary().sort_index(), np.nan_to_num(model.design.projection.length, posinf=0)
     unit = np.where(plain["sd"] > 0, plain["sd"], 1) * 100
     assert_allclose(summary["coef_mean"] * length / unit, plain["mean"] / unit, **close)
     assert_allclose(summary["coef_sd"] * length / unit, plain["sd"] / unit, **close)
@@ -93,7 +93,7 @@ def assert_matches_plain_fits(model, X_new, W_new=None, tolerance=1e-7):
     assert_allclose(interval["mean"] / unit, weights @ plain["centre"] / unit, **close)
     for end, level in (("lower", 0.05), ("upper", 0.95)):
         below = stats.t.cdf(
-            interval[end].to_numpy(), model.freedom, plain["centre"], plain["spread"]
+            interval[end].to_numpy(), model.design.freedom, plain["centre"], plain["spread"]
         )
         assert_allclose(weights @ below, level, atol=1e-6)
 

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import log_ndtr, ndtr
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import probit
+from bayesieve.inference.enumeration.evidence import importance as probit
 from inference.enumeration import literal
 
 RNG = np.random.default_rng(0)
@@ -30,8 +30,8 @@ def prior_effects(factor, rng):
 
 def prior_average(model, source=None, strength=0.0):
     """Per draw from the prior: the likelihood, and that times each quantity of interest."""
-    rng, rows = np.random.default_rng(1), model.training
-    fixed = model.fixed_design(rows)
+    rng, rows = np.random.default_rng(1), model.design.training
+    fixed = model.design.fixed(rows)
     shared = model.intercept_sd * rng.standard_normal((COUNT, fixed.shape[1])) @ fixed.T
     for factor in model.factors:
         shared += prior_effects(factor, rng).reshape(COUNT, -1) @ factor.dense().T
@@ -39,12 +39,12 @@ def prior_average(model, source=None, strength=0.0):
     for subset, held, prior in zip(
         literal.subsets_of(model), literal.held(model), priors, strict=True
     ):
-        design, beta = model.design(np.array(subset, int)), np.zeros((COUNT, 3))
+        design, beta = model.design.matrix(np.array(subset, int)), np.zeros((COUNT, 3))
         root = np.linalg.cholesky(model.g * np.linalg.inv(design @ design.T))
         beta[:, list(subset)] = rng.standard_normal((COUNT, len(subset))) @ root.T
-        chance = ndtr(shared + beta @ model.design())
+        chance = ndtr(shared + beta @ model.design.matrix())
         likelihood = np.where(model.response, chance, 1 - chance).prod(axis=1, keepdims=True)
-        beta /= model.projection.length
+        beta /= model.design.projection.length
         parts = [np.ones((COUNT, 1)), np.tile(held, (COUNT, 1)), beta, beta**2, chance[:, :2]]
         total += prior * likelihood * np.hstack(parts)
     return total[:, 0], total[:, 1:]
@@ -69,7 +69,7 @@ def test_integrals_match_the_average_over_the_prior(settings):
     assert abs(post.log_evidence - np.log(likelihood.mean())) < 4 * np.hypot(relative, 1e-3)
     expected = weighted.mean(axis=0) / likelihood.mean()
     error = (weighted - likelihood[:, None] * expected).std(axis=0) / likelihood.mean() / COUNT**0.5
-    summary, first = post.summary().sort_index(), model.samples(np.arange(2))
+    summary, first = post.summary().sort_index(), model.design.samples(np.arange(2))
     square = summary["coef_mean"] ** 2 + summary["coef_sd"] ** 2
     found = np.concatenate([post.pip, summary["coef_mean"], square, post.predict(**first)])
     own = np.append(np.full(9, 1e-3), np.full(2, 0.3 / np.sqrt(16_000)))

@@ -30,8 +30,8 @@ def variance_grid(factor, step):
 
 def dense(model, rows, step=0.25):
     """Per subset and node: the log term, and the centre and scale of each new y, by kriging."""
-    n, m, y = len(model.X), model.freedom, model.response
-    fixed = np.vstack([model.fixed_design(r) for r in (model.training, rows)])
+    n, m, y = len(model.X), model.design.freedom, model.response
+    fixed = np.vstack([model.design.fixed(r) for r in (model.design.training, rows)])
     contrasts, g_grid = linalg.null_space(fixed[:n].T), [(model.g, 0.0)]
     if model.g == "zellner-siow":
         g = n * np.exp(np.arange(-5, 30, 0.5))
@@ -94,7 +94,7 @@ def test_quadrature_matches_the_dense_density(case):
     training, new = CASES[case]
     model = bs.Linear(X, Y, prior=bs.Bernoulli(0.4, max_size=2), **training)
     post = bs.exact(model)
-    logs, centre, scale = dense(model, model.new_rows(X_NEW, **new), step=0.4)
+    logs, centre, scale = dense(model, model.design.new_rows(X_NEW, **new), step=0.4)
     empty = logsumexp(logs[0])
     logs += literal.log_prior(model)[:, None]
     weights = np.exp(logs - logsumexp(logs))
@@ -103,7 +103,7 @@ def test_quadrature_matches_the_dense_density(case):
     assert_allclose(post.pip, weights.sum(axis=1) @ literal.held(model), atol=1e-6)
     interval = post.predict_interval(X_NEW, **new, level=0.8)
     assert_allclose(interval["mean"], np.tensordot(weights, centre), atol=1e-5)
-    below = stats.t.cdf(interval["upper"].to_numpy(), model.freedom, centre, scale)
+    below = stats.t.cdf(interval["upper"].to_numpy(), model.design.freedom, centre, scale)
     assert_allclose(np.tensordot(weights, below), 0.9, atol=1e-3)
 
 

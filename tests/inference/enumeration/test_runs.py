@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import exact, integrals, job, runs
+from bayesieve.inference.enumeration import exact, integrals, census as job, runs
 
 
 def model_of(kind):

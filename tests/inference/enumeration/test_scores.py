@@ -73,7 +73,7 @@ def test_the_strength_is_the_maximum_of_the_literal_evidence(fitted):
     model, curve = fitted.model, fitted.evidence_curve()
     for source, (name, row) in zip(model.knowledge, fitted.knowledge.iterrows(), strict=True):
         strengths = row["strength"] + np.array([0, -1e-4, 1e-4])
-        logs = [literal.linear(model, model.training, source, s)["log_evidence"] for s in strengths]
+        logs = [literal.linear(model, model.design.training, source, s)["log_evidence"] for s in strengths]
         assert -5 < row["strength"] < 5
         assert np.argmax(logs) == 0
         assert_allclose(row["log_evidence"], logs[0])

@@ -11,7 +11,7 @@ from simulate import problem
 import bayesieve as bs
 from bayesieve.inference.kernels import linalg, normal, products, scores
 from bayesieve.inference.sampling.target import tilted, to_target
-from bayesieve.models.design import product_design
+from bayesieve.models.projection import product_design
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 seeds = st.integers(0, 2**32)
@@ -56,9 +56,9 @@ def test_the_product_basis_spans_the_literal_products(seed, size, n, binary, cov
     X, y, _ = problem(n, seed=seed)
     covariates = X["a"] ** 2 if covariate else None
     model = bs.Linear(X > 0.3 if binary else X, y, interactions=True, covariates=covariates)
-    subset = model.first_independent(size)
+    subset = model.design.first_independent(size)
     basis = products.product_basis(to_target(model), subset)
-    literal = product_design(model.projection, model.training, subset, model.training)[0]
+    literal = product_design(model.design.projection, model.design.training, subset, model.design.training)[0]
     assert len(basis) == len(literal)
     np.testing.assert_allclose(literal @ basis.T @ basis, literal, atol=1e-7)
 

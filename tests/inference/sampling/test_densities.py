@@ -7,11 +7,11 @@ from scipy import stats
 from simulate import GRAPH, PATHWAYS, all_subsets, from_prior, problem, without_the_occam_factor
 
 import bayesieve as bs
-from bayesieve.inference.draws import Draws
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels import collapsed, joint, sweep
 from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.target import tilted, to_target
-from bayesieve.inference.sampling.values import to_values
+from bayesieve.inference.sampling.pymc.values import to_values
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -43,11 +43,11 @@ def collapsed_gaps(model, target, chain, logp):
     rest = latent - start.fixed[0, 0] - start.effects[0, model.factors[0].codes]
     for subset in all_subsets(model)[0]:
         # β is Gaussian given the rest, so the integral is the density at the mode times a volume.
-        design = model.design(subset)
+        design = model.design.matrix(subset)
         precision = (1 + 1 / model.g) * design @ design.T
         mode = np.linalg.solve(precision, design @ rest)
         volume = -0.5 * np.linalg.slogdet(precision / (2 * np.pi))[1]
-        volume -= np.log(model.projection.length[subset]).sum()
+        volume -= np.log(model.design.projection.length[subset]).sum()
         draw = Draws(subset[None], mode[None], *list(vars(start).values())[2:])
         chain.place(draw)
         work = sweep.regression(target, chain.state, np.empty((12, 12)))
@@ -97,7 +97,7 @@ def test_joint_ratio():
                 logp(draw, sign)
                 + (stats.norm.logcdf(sign * eta) - stats.norm.logpdf(sign, eta)).sum()
             )
-            theirs -= np.log(model.projection.length[slots[0]]).sum()
+            theirs -= np.log(model.design.projection.length[slots[0]]).sum()
             gaps.append(ours - theirs + stats.norm.logpdf(b, newton[0], newton[1] ** -0.5))
     assert np.ptp(gaps) < 1e-7
 
@@ -108,7 +108,7 @@ def test_the_pymc_density_is_the_slides_density():
     for _ in range(10):
         draw, eta = from_prior(model, rng, subsets)
         subset, variance = draw.subset[draw.subset >= 0], draw.covariance[0, 0]
-        latent, length = np.abs(eta) * (2 * model.response - 1), model.projection.length[subset]
+        latent, length = np.abs(eta) * (2 * model.response - 1), model.design.projection.length[subset]
         centred = (model.X - model.X.mean()).to_numpy()[:, subset]
         expected = (
             stats.betabinom.logpmf(len(subset), 6, 1, 2)

@@ -157,7 +157,7 @@ def test_general_random_effects_match_nuts_on_a_fixed_subset(binary):
     kind = bs.ProbitMixed if binary else bs.Linear
     model = kind(X[["a", "c"]], y, groups=general_effects(78), prior=bs.FixedSize(2), g=30)
     slopes, crossed, own = (factor.dense() for factor in model.factors)
-    design = model.design()
+    design = model.design.matrix()
     with pm.Model():
         sigma = 1.0 if binary else pt.exp(pm.Flat("log_sigma"))
         alpha = pm.Normal("alpha", 0, 2.5) if binary else pm.Flat("alpha")

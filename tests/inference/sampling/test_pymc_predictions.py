@@ -58,7 +58,7 @@ def test_the_probit_form_has_replicates_a_log_likelihood_and_adjusted_effects():
 
 
 def test_prior_draws_of_the_latent_variable_are_normal_around_the_predictor():
-    from bayesieve.models.distributions import latent_given_sign
+    from bayesieve.models.pymc.distributions import latent_given_sign
 
     with pm.Model():
         eta, y = np.full(2000, 0.7), np.arange(2000) % 2

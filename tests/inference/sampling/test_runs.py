@@ -207,7 +207,7 @@ def test_a_new_studys_effect_is_integrated_over(model):
 
     post = bs.sample(model, 1000, random_seed=0)
     draws, row = post.draws, model.X[:1]
-    eta = (draws.beta * model.design()[draws.subset, 0]).sum(axis=1) + draws.fixed[:, 0]
+    eta = (draws.beta * model.design.matrix()[draws.subset, 0]).sum(axis=1) + draws.fixed[:, 0]
     integrated = ndtr(eta / np.sqrt(1 + draws.covariance[:, 0])).mean()
     assert (
         post.predict(row).item() == post.predict(row, ["new"]).item() == pytest.approx(integrated)

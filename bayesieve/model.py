@@ -1,0 +1,193 @@
+"""The ways to build a model: `bs.Model` for any family, and the two papers' models by name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from bayesieve.models.families.base import Family
+from bayesieve.models.inputs import building
+from bayesieve.models.inputs.building import Knowledge
+from bayesieve.models.model import Regression, parts
+from bayesieve.models.priors import Prior
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Model(Regression):
+    """Variable selection under any of the built-in families. It is frozen once built.
+
+    ::
+
+        y ~ family(η)
+        η = α + Wδ + X̃γ β + ZU
+        β ~ N(0, gφ (X̃γ'X̃γ)⁻¹)         φ is σ² if the family has a σ, and 1 otherwise
+        U ~ N(0, φA)                    A is inverse-gamma, or inverse-Wishart, per factor
+
+    γ is the selected subset of the columns. X̃ is X with the intercept and W projected out.
+
+    Parameters
+    ----------
+    X
+        The candidate columns: a pandas, Polars or AnnData table, or an array.
+    y
+        The response. A Series is matched to X by row label.
+    groups
+        Labels for a random intercept, a table of several, or `RandomEffect`s.
+    family
+        The name of y's distribution. See docs/models.md for the list.
+    prior
+        The base prior over subsets. The default is a beta-binomial that expects min(5, p/2).
+    g
+        A number; "n", the default; or "hyper-g" (with a = 3) or "zellner-siow" to learn it.
+    covariates
+        W: columns that are always in. Text and categorical columns are coded by level.
+    knowledge
+        Scores that tilt the prior. Empirical Bayes chooses one, and its strength.
+    variance_prior
+        (shape, scale) of the inverse-gamma prior on a random effect's variance; (2, 1) by default.
+    intercept
+        Whether α is in the model. X is centred either way, so False is refused unless X, or a
+        measured y, is centred already.
+    intercept_sd
+        The prior standard deviation of α, and of δ per standard deviation of W; 2.5 by default.
+        In the Gaussian family they are flat.
+    positive
+        For two classes, the label of y that counts as 1. 0 and 1, or booleans, need none.
+    interactions
+        In the Gaussian family, whether a subset brings every product of its standardised columns.
+    standardize_within
+        One label per row, such as the study. Each column gets mean 0 and standard deviation 1
+        within each, and `predict` scales raw new samples likewise, by their label in `groups=`.
+    check_centring
+        False turns the refusal under `intercept` into a warning.
+
+    Examples
+    --------
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> model = bs.Model(X[["TFF3", "AAK1", "AAMP"]], y, groups=study, family="probit")
+    >>> bs.exact(model, precision=0.01).pip.idxmax()
+    'TFF3'
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        family: str | Family = "gaussian",
+        prior: Prior | None = None,
+        g: float | str | None = None,
+        covariates: Any = None,
+        knowledge: Knowledge = None,
+        variance_prior: tuple[float, float] | None = None,
+        intercept: bool = True,
+        intercept_sd: float | None = None,
+        positive: Any = None,
+        interactions: bool = False,
+        standardize_within: Any = None,
+        check_centring: bool = True,
+    ) -> None:
+        built = building.regression(**_given(locals()))
+        super().__init__(**parts(built))
+
+    def to_pymc(self) -> pm.Model:
+        """The model as a `pm.Model`, on which a bare `pm.sample()` finds the selection step."""
+        import bayesieve.inference.sampling.pymc.step  # noqa: F401 (it registers the step)
+        from bayesieve.models.pymc.build import build
+
+        return build(self)
+
+    def settings(self) -> dict[str, object]:
+        """What describes the model to a reader."""
+        named = {"family": self.family.name} if "family" in self.arguments() else {}
+        return named | super().settings()
+
+
+class Linear(Model):
+    """Hill et al.'s model, for a continuous response: `Model` with family="gaussian".
+
+    ::
+
+        y ~ N(α + Wδ + X̃γ β + ZU, σ²I)
+        β ~ N(0, gσ² (X̃γ'X̃γ)⁻¹)
+        p(α, δ, σ²) ∝ 1/σ²
+
+    See `Model` for the parameters.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> model = bs.Linear(cells.drop(columns="AKT"), cells["AKT"], prior=bs.Uniform(max_size=3))
+    >>> bs.exact(model).pip.idxmax()
+    'ERK'
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        prior: Prior | None = None,
+        g: float | str | None = None,
+        interactions: bool = False,
+        covariates: Any = None,
+        groups: Any = None,
+        variance_prior: tuple[float, float] | None = None,
+        knowledge: Knowledge = None,
+        intercept: bool = True,
+        standardize_within: Any = None,
+        check_centring: bool = True,
+    ) -> None:
+        super().__init__(family="gaussian", **_given(locals()))
+
+
+class ProbitMixed(Model):
+    """Baragatti's model, for a binary response: `Model` with family="probit".
+
+    ::
+
+        y = [L > 0]
+        L ~ N(α + Wδ + X̃γ β + ZU, I)
+        β ~ N(0, g (X̃γ'X̃γ)⁻¹)              Baragatti's c is g
+        U ~ N(0, σ²I),  σ² ~ InverseGamma    or an inverse-Wishart covariance, per factor
+        α, δ ~ N(0, intercept_sd²)           δ per standard deviation of W
+
+    `to_pymc` gives these lines as a PyMC model. See `Model` for the parameters.
+
+    Examples
+    --------
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> bs.ProbitMixed(X, y, groups=study, prior=bs.FixedSize(30), g=50)
+    ProbitMixed
+      samples: 393
+      columns: 7,106
+      prior: FixedSize(size=30)
+      g: 50.0
+      groups: study (3 levels)
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        prior: Prior | None = None,
+        g: float | str | None = None,
+        variance_prior: tuple[float, float] | None = None,
+        covariates: Any = None,
+        knowledge: Knowledge = None,
+        intercept: bool = True,
+        intercept_sd: float | None = None,
+        positive: Any = None,
+        standardize_within: Any = None,
+        check_centring: bool = True,
+    ) -> None:
+        super().__init__(family="probit", **_given(locals()))
+
+
+def _given(names: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments, from its `locals()` on entry."""
+    return {name: value for name, value in names.items() if name not in ("self", "__class__")}

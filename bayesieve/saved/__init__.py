@@ -1,0 +1,1 @@
+"""Opening saved results, of this format and of earlier ones."""

@@ -1,0 +1,196 @@
+"""Any family: each subset's evidence by randomised quasi-Monte Carlo importance sampling.
+
+g and the variances are integrated out of the prior. What is left is θ: the coefficients on the
+subset's orthonormal basis, then the always-in coefficients, then U. The proposal is a normal
+approximation to its posterior, with heavier tails.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesieve.inference.enumeration.evidence.base import Integrals
+from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
+from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
+from bayesieve.inference.enumeration.tally import log_sum_exp
+from bayesieve.inference.results.draws import Draws
+from bayesieve.models.checks import Array, Floats, InputError, Ints
+from bayesieve.models.model import Regression
+from bayesieve.models.projection import blocks
+
+REPLICATES = 8
+"""Independent randomisations of each subset's points. Their spread gives the error."""
+
+MAX_EFFECTS = 30
+"""In more dimensions the weights vary too much for their spread to be trusted."""
+
+_TAILS = 0.4
+"""A normal point z becomes sinh(0.4 z) / 0.4, so that no weight is large in the tails."""
+
+_BITS = 30
+"""Of Sobol's points."""
+
+_PILOT, _PILOT_PER_DIMENSION = 2**12, 64
+"""From this many points a dimension on, a pilot run corrects the proposal; from 4,096, two do."""
+
+_POINTS_PER_TASK = 2**12
+"""Over its subsets: enough to hide the cost of sending it."""
+
+_MOST_STEPS, _CONVERGED = 40, 1e-2
+"""Of Newton's method, and the squared step, in standard deviations, at which it stops."""
+
+_POINTS_PER_DRAW, _FEWEST_POINTS = 8, 128
+"""Draws are resampled from this many weighted points, so that few are repeats."""
+
+
+class _Proposal(NamedTuple):
+    """For S subsets of one size."""
+
+    basis: Bases
+    design: Floats  # (S, d, n)
+    mean: Floats  # (S, d)
+    covariance: Floats  # (S, d, d)
+
+
+@lru_cache(16)
+def _sobol(dimension: int, count: int) -> Array:
+    from scipy.stats.qmc import Sobol
+
+    return np.asarray(Sobol(dimension, bits=_BITS, rng=0).random(count) * 2**_BITS, np.uint32)
+
+
+class Importance:
+    """Integrals over θ for the subsets of one model."""
+
+    is_random = True
+
+    def __init__(self, model: Regression) -> None:
+        if (effects := sum(factor.size for factor in model.factors)) > MAX_EFFECTS:
+            raise InputError(
+                f"bs.exact cannot integrate {effects:,} random effects to a stated accuracy: in "
+                f"the {model.family.name} model its limit is {MAX_EFFECTS}. Use bs.sample."
+            )
+        rows = model.design.training
+        self.model, self.prior = model, MarginalPrior(model)
+        self.shared = np.vstack([model.design.fixed(rows).T, random_design(rows).T])
+
+    def batch(self, points: int) -> int:
+        """How many subsets make a task."""
+        return max(1, _POINTS_PER_TASK // points)
+
+    def _normal_approximation(self, design: Floats) -> tuple[Floats, Floats]:
+        """Mean (S, d) and covariance: Newton's method, with g and the variances refitted by EM."""
+        S, d, _ = design.shape
+        mean, covariance, precision = np.zeros((S, d)), np.zeros((S, d, d)), self.prior.first(S, d)
+        for _ in range(_MOST_STEPS):
+            eta = np.vecmat(mean, design)
+            slope, curve = self.model.family.derivatives(self.model.response, eta, {})
+            covariance = np.linalg.inv((design * curve[:, None]) @ design.mT + precision)
+            gradient = np.matvec(design, slope) - np.matvec(precision, mean)
+            step = np.matvec(covariance, gradient)
+            mean += step
+            if np.vecdot(step, gradient).max() < _CONVERGED:
+                break
+            self.prior.refit(precision, mean, covariance)
+        return mean, covariance
+
+    def _weighted(
+        self, proposal: _Proposal, points: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """θ, (S, points, d), and its log weights, from one digital shift of Sobol's points each."""
+        family, (S, d, n) = self.model.family, proposal.design.shape
+        shifts = rng.integers(2**_BITS, size=(S, 1, d), dtype=np.uint32)
+        normal = ndtri(((_sobol(d, points) ^ shifts) + 0.5) / 2**_BITS)
+        # Principal axes put the widest directions on Sobol's first, most even, coordinates.
+        values, axes = (part[..., ::-1] for part in np.linalg.eigh(proposal.covariance))
+        stretched = np.sinh(_TAILS * normal)
+        theta = proposal.mean[:, None] + stretched @ (axes * np.sqrt(values)[:, None] / _TAILS).mT
+        logs = self.prior.log_density(theta) + np.log(2 * np.pi * values).sum(axis=1)[:, None] / 2
+        logs += (normal**2 + np.log1p(stretched**2)) @ np.full(d, 0.5)
+        for these in blocks(S, 64 * n * points):  # in pieces that stay in the cache
+            for some in blocks(points, 64 * n):
+                eta = theta[these, some] @ proposal.design[these]
+                logs[these, some] += family.summed_log_likelihood(self.model.response, eta, {})
+        return theta, logs
+
+    def _proposals(
+        self, subsets: Ints, points: int, rng: np.random.Generator
+    ) -> Iterator[_Proposal]:
+        for many in bases(self.model, subsets):
+            d = many.training.shape[1] + len(self.shared)
+            for some in blocks(len(many.which), 4 * d * max(points, len(self.model.X))):
+                basis = many.take(some)
+                shared = np.broadcast_to(self.shared, (len(basis.which), *self.shared.shape))
+                design = np.concatenate([basis.training, shared], axis=1)
+                proposal = _Proposal(basis, design, *self._normal_approximation(design))
+                for least in (_PILOT_PER_DIMENSION * d, _PILOT):
+                    if points >= least:
+                        proposal = self._corrected(proposal, min(points, _PILOT), rng)
+                yield proposal
+
+    def _corrected(self, old: _Proposal, points: int, rng: np.random.Generator) -> _Proposal:
+        """Moved towards a pilot run's moments, as far as its effective size warrants."""
+        theta, logs = self._weighted(old, points, rng)
+        weights = np.exp(logs - log_sum_exp(logs)[:, None])
+        trust = 1 / (1 + 2 * theta.shape[-1] * (weights**2).sum(axis=1))[:, None]
+        mean = old.mean + trust * (np.vecmat(weights, theta) - old.mean)
+        centred = theta - mean[:, None]
+        found = (centred * weights[:, :, None]).mT @ centred
+        covariance = old.covariance + trust[:, :, None] * (found - old.covariance)
+        return old._replace(mean=mean, covariance=covariance)
+
+    def integrate(self, subsets: Ints, points: int, rng: np.random.Generator) -> Integrals:
+        """Each subset's integrals, from `REPLICATES` times `points` points."""
+        logs, variance = np.empty(len(subsets)), np.empty(len(subsets))
+        moments = np.zeros((len(subsets), 2, subsets.shape[1]))
+        for proposal in self._proposals(subsets, points, rng):
+            basis, totals, parts = proposal.basis, [], []
+            k = basis.mains.shape[2]
+            for _ in range(REPLICATES):
+                theta, terms = self._weighted(proposal, points, rng)
+                totals.append(log_sum_exp(terms))
+                weights, beta = np.exp(terms - totals[-1][:, None]), theta[:, :, :k] @ basis.mains
+                parts.append([np.vecmat(weights, beta), np.vecmat(weights, beta**2)])
+            total = log_sum_exp(np.array(totals), axis=0)
+            shares = np.exp(np.array(totals) - total)
+            mean = total - np.log(REPLICATES * points)
+            logs[basis.which] = np.where(basis.independent, mean, -np.inf)
+            variance[basis.which] = REPLICATES * shares.var(axis=0, ddof=1)
+            moments[basis.which, :, :k] = np.einsum("rs,rmsk->smk", shares, np.array(parts))
+        return Integrals(logs, variance, moments)
+
+    def draws(self, subsets: Ints, rng: np.random.Generator) -> Draws:
+        """A draw of all parameters for each row of `subsets`, by resampling weighted points."""
+        distinct, which, counts = np.unique(
+            subsets, axis=0, return_inverse=True, return_counts=True
+        )
+        places = np.split(np.argsort(which, kind="stable"), counts.cumsum())
+        beta, rest = np.zeros(subsets.shape), np.empty((len(subsets), len(self.shared)))
+        squares = np.empty(len(subsets))
+        wanted = np.maximum(_POINTS_PER_DRAW * counts, _FEWEST_POINTS)
+        needed = 2 ** np.ceil(np.log2(wanted)).astype(int)
+        for points in np.unique(needed).tolist():
+            alike = np.flatnonzero(needed == points)
+            for proposal in self._proposals(distinct[alike], points, rng):
+                theta, logs = self._weighted(proposal, points, rng)
+                weights, mains = np.exp(logs - log_sum_exp(logs)[:, None]), proposal.basis.mains
+                k = mains.shape[2]
+                for own, number in enumerate(alike[proposal.basis.which]):
+                    drawn = rng.choice(theta[own], counts[number], p=weights[own])
+                    beta[places[number], :k] = drawn[:, :k] @ mains[own]
+                    squares[places[number]] = np.vecdot(drawn[:, :k], drawn[:, :k])
+                    rest[places[number]] = drawn[:, k:]
+        fixed, effects = np.split(rest, [self.prior.fixed], axis=1)
+        return Draws(
+            subset=subsets,
+            beta=beta,
+            fixed=fixed,
+            effects=effects,
+            covariance=self.prior.draw_covariances(rest, rng),
+            sigma=np.ones(len(subsets)),
+            g=self.prior.draw_g((subsets >= 0).sum(axis=1), squares, rng),
+            parameters=np.empty((len(subsets), 0)),
+        )

@@ -1,0 +1,313 @@
+"""Baragatti's second stage: a classical probit mixed model on the leading columns."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from html import escape
+from itertools import pairwise
+from numbers import Number
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
+
+from bayesieve.inference.results.classification import classify
+from bayesieve.inference.refit.likelihood import MarginalLikelihood
+from bayesieve.inference.results.posterior import Posterior
+from bayesieve.inference.refit.stepwise import Maximum, Objective, search
+from bayesieve.models.checks import (
+    Array,
+    Floats,
+    InputError,
+    listing,
+    one_of,
+    warn,
+    whole_number,
+)
+from bayesieve.models.projection import Rows, independent
+from bayesieve.models.model import Regression
+
+MAX_COLUMNS = 200
+"""The most candidate columns."""
+
+_RIDGE = 2.5**-2
+_RUNAWAY = 5.0  # a random effect this many times the noise leaves its level one class
+
+_VAGUE = 5.0
+"""A standard error, per typical step of a term, whose interval spans every probability."""
+
+_CERTAIN = 10.0
+"""A standard error this many times that of least squares rests on rows of all but certain class."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Refit:
+    """A probit mixed model fitted by maximum likelihood.
+
+    Attributes
+    ----------
+    columns
+        The columns that were kept, in the order in which they entered.
+    coefficients
+        estimate, std_error, z and p_unadjusted, per unit of each term. The last three take no
+        account of the columns having been chosen on these data, and so overstate the evidence.
+    random_effects, covariance
+        By factor: each level's most probable effects, and the effects' covariance.
+    log_likelihood, aic, bic
+    steps
+        The stepwise search: each change, and the criterion after it.
+    separated
+        Whether the classes are separated, or so nearly that the likelihood is flat. The estimates
+        are then kept finite by a weak prior, and have no errors or p-values.
+    """
+
+    model: Regression
+    columns: pd.Index
+    coefficients: pd.DataFrame
+    random_effects: dict[str, pd.DataFrame]
+    covariance: dict[str, pd.DataFrame]
+    log_likelihood: float
+    aic: float
+    bic: float
+    steps: pd.DataFrame
+    separated: bool
+    method: str
+    warnings: tuple[str, ...]
+
+    def predict(self, X: Any, groups: Any = None, covariates: Any = None) -> pd.Series:
+        """P(y = 1) for new samples. A table with named columns needs only the kept ones, if any.
+
+        A known level gets its estimated effect. The effect of a new level, or of every level if
+        `groups` is None, is integrated over.
+        """
+        named = hasattr(X, "columns") or hasattr(X, "var_names")
+        read = pd.Index(self.columns) if named else self.model.columns
+        rows = self.model.design.new_rows(X, groups, covariates, read)
+        values = rows.X[:, read.get_indexer(self.columns)]
+        design = _design(self.model, rows, values, self.model.columns.get_indexer(self.columns))
+        eta, variance = design @ self.coefficients["estimate"].to_numpy(), np.ones(len(design))
+        for factor in rows.factors:
+            known, z = factor.codes >= 0, factor.design
+            eta += known * (self.random_effects[factor.name].to_numpy()[factor.codes] * z).sum(1)
+            variance += ~known * (z @ self.covariance[factor.name].to_numpy() * z).sum(1)
+        return pd.Series(ndtr(eta / np.sqrt(variance)), rows.index, name="mean")
+
+    def classify(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        undetermined: tuple[float, float] = (0.5, 0.5),
+    ) -> pd.Series:
+        """The predicted label of new samples; missing where P(y = 1) is `undetermined`."""
+        return classify(self.predict(X, groups, covariates), self.model.labels, undetermined)
+
+    def __repr__(self) -> str:
+        spreads = [
+            f"Random effect {name}: standard deviation "
+            + ", ".join(f"{sd:.3g}" for sd in np.sqrt(np.diag(table))[:8])
+            for name, table in self.covariance.items()
+        ]
+        return "\n".join(
+            [
+                f"Probit model by maximum likelihood, with {self.method}.",
+                f"Log likelihood {self.log_likelihood:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+                self.coefficients.to_string(float_format="{:.4g}".format),
+                "Standard errors and p-values are not adjusted for selection.",
+                *spreads,
+                *(f"Warning: {message}" for message in self.warnings),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+def refit(
+    source: Posterior | Regression,
+    columns: int | Iterable[Hashable] | None = None,
+    *,
+    stepwise: Literal["aic", "bic"] | None = "bic",
+) -> Refit:
+    """Fit a probit mixed model by maximum likelihood, on a few columns.
+
+    The intercept, covariates and random effects are the model's; its priors play no part. One
+    random intercept is integrated by adaptive quadrature, and anything more by Laplace's method.
+
+    Parameters
+    ----------
+    source
+        A result of `bs.sample` or `bs.exact`, or a `bs.ProbitMixed`.
+    columns
+        The candidates: their names, or how many of a result's leading columns. The default is
+        the 30 leading columns of a result, and every column of a model.
+    stepwise
+        The criterion by which columns are added and dropped, starting from none of them.
+        None keeps them all.
+
+    Examples
+    --------
+    >>> X, y, study = bs.datasets.breast_er()
+    >>> fit = bs.refit(bs.ProbitMixed(X, y, groups=study), ["GATA3", "TFF3", "CCNE1", "ACTB"])
+    >>> fit.coefficients.index.tolist()
+    ['intercept', 'GATA3', 'CCNE1', 'TFF3']
+    """
+    model = source.model if isinstance(source, Posterior) else source
+    if not isinstance(model, Regression) or not model.family.has_latent:
+        raise InputError(
+            "refit takes a probit model, such as a bs.ProbitMixed, or its result."
+        )
+    if stepwise is not None:
+        one_of("stepwise, if not None,", stepwise, ("aic", "bic"))
+    if single := [factor.name for factor in model.factors if len(factor.levels) == len(model.X)]:
+        raise InputError(
+            f"Each level of {listing(single)} has one sample, so maximum likelihood cannot tell "
+            "its effect from the noise. Leave it out of groups."
+        )
+    candidates = _candidates(source, model, columns)
+    likelihood = MarginalLikelihood(model.response, model.factors)
+
+    def design(chosen: list[int]) -> Floats:
+        return _design(model, model.design.training, model.design.training.X[:, chosen], chosen)
+
+    def dependent(chosen: list[int]) -> pd.Index:
+        return model.columns[chosen].delete(independent(model.design.matrix(np.array(chosen, int)))[0])
+
+    def fit(chosen: list[int], near: Maximum | None) -> Maximum | None:
+        if len(dependent(chosen)):
+            return None
+        return Objective(likelihood, design(chosen)).maximise(near, tolerance=1e-3)
+
+    with threadpool_limits(1, "blas"):
+        path, chosen = [], candidates
+        if stepwise is not None:
+            path = search(fit, candidates, 2.0 if stepwise == "aic" else np.log(len(model.X)))
+            chosen = path[-1][0]
+        elif len(redundant := dependent(chosen)):
+            raise InputError(
+                f"The columns {listing(redundant)} are constant or depend on the other terms. "
+                "Leave them out, or let stepwise= choose."
+            )
+        steps = _steps(model.columns, path, stepwise or "criterion")
+        return _result(model, model.columns[chosen], likelihood, design(chosen), steps)
+
+
+def _candidates(source: Posterior | Regression, model: Regression, columns: Any) -> list[int]:
+    if columns is None:
+        columns = 30 if isinstance(source, Posterior) else model.columns
+    if isinstance(columns, Number):
+        if not isinstance(source, Posterior):
+            raise InputError("A model has no leading columns. Name them, or pass its result.")
+        columns = source.pip.nlargest(whole_number("columns", columns, 1)).index
+    elif isinstance(columns, pd.Series) and columns.name == "pip":  # from `select`
+        columns = columns.index
+    names = pd.Index([columns] if isinstance(columns, str) else list(columns)).unique()
+    positions = model.columns.get_indexer(names)
+    if (positions < 0).any():
+        raise InputError(f"The model has no columns {listing(names[positions < 0])}.")
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"refit takes at most {MAX_COLUMNS} columns, not {len(names):,}. Name fewer, or "
+            "pass the result of bs.sample to take its leading ones."
+        )
+    return list(map(int, positions))
+
+
+def _design(model: Regression, rows: Rows, values: Floats, positions: Any) -> Floats:
+    """The intercept, W and the columns on the user's scale; centred if there is no intercept."""
+    if model.intercept:
+        return np.column_stack([np.ones(len(values)), rows.W, values])
+    return np.column_stack([rows.W, values - model.design.projection.mean[positions]])
+
+
+def _steps(names: pd.Index, path: list[tuple[list[int], float]], criterion: str) -> pd.DataFrame:
+    rows: list[tuple[str, Any, float]] = [("start", None, value) for _, value in path[:1]]
+    for (before, _), (after, value) in pairwise(path):
+        (changed,) = set(before) ^ set(after)
+        rows.append(("add" if changed in after else "drop", names[changed], value))
+    return pd.DataFrame(rows, columns=["step", "column", criterion], dtype=object).astype(
+        {criterion: float}
+    )
+
+
+def _estimate(
+    likelihood: MarginalLikelihood, design: Floats, terms: pd.Index
+) -> tuple[Maximum, Floats, bool, list[str]]:
+    """The maximum, its standard errors, whether the classes are separated, and what to say."""
+    problem, unknown = Objective(likelihood, design), np.full(design.shape[1], np.nan)
+    cause = "The columns separate the classes, wholly or in part"
+    if not problem.separated():
+        best = problem.maximise()
+        cause = "With the random effects, the classes are separated or nearly so"
+        if np.abs(best.theta).max(initial=0) < _RUNAWAY:
+            errors, gain = problem.curvature(best)
+            steps = np.array([_typical_step(column) for column in design.T])
+            certain = errors > _CERTAIN * problem.least_squares_errors()
+            flat = certain & (errors * steps > _VAGUE)
+            if flat.any():
+                cause = f"The classes are nearly separated where {listing(terms[flat])} vary"
+            elif gain < 1e-4 and np.isfinite(errors).all():
+                vague = errors * np.maximum(steps, design.std(axis=0)) > _VAGUE
+                return best, errors, False, _vague_terms(terms, vague, certain)
+            else:
+                message = "The search for the maximum did not converge. Use fewer random effects."
+                return best, unknown, False, [message]
+    message = (
+        f"{cause}, so maximum likelihood gives no usable estimate. These estimates are kept "
+        "finite by a weak prior, and have no standard errors or p-values. Use fewer terms, or "
+        "report the Bayesian fit."
+    )
+    return Objective(likelihood, design, _RIDGE).maximise(), unknown, True, [message]
+
+
+def _typical_step(column: Floats) -> float:
+    """The median distance from the median, of the values that differ: 1 for any indicator."""
+    distances = np.abs(column - np.quantile(column, 0.5, method="lower"))
+    return float(np.median(distances[distances > 0])) if distances.any() else 0.0
+
+
+def _vague_terms(terms: pd.Index, vague: Array, certain: Array) -> list[str]:
+    """What to say of standard errors that are huge although the maximum is sound."""
+    messages = []
+    if len(dependent := terms[vague & ~certain]):
+        messages.append(
+            f"The standard errors of {listing(dependent)} are huge, since these nearly depend on "
+            "each other, on other terms or on the groups. Leave one out, or let stepwise= choose."
+        )
+    if len(outlying := terms[vague & certain]):
+        messages.append(
+            f"The spread of {listing(outlying)} comes from rows whose class is all but certain, "
+            "which say nothing about the coefficient. Look for outliers."
+        )
+    return messages
+
+
+def _result(
+    model: Regression, kept: pd.Index, likelihood: MarginalLikelihood, design: Floats, steps: pd.DataFrame
+) -> Refit:
+    names = pd.Index([*model.design.fixed_names, *kept])
+    best, errors, separated, messages = _estimate(likelihood, design, names)
+    warn(messages)
+    z = best.coefficients / errors
+    table = {"estimate": best.coefficients, "std_error": errors, "z": z}
+    effects, covariance = {}, {}
+    modes, roots = likelihood.effects(best.offset, best.theta), likelihood.roots(best.theta)
+    for factor, mode, root in zip(model.factors, modes, roots, strict=True):
+        terms = list(factor.terms)
+        effects[factor.name] = pd.DataFrame(mode, pd.Index(factor.levels, name=factor.name), terms)
+        covariance[factor.name] = pd.DataFrame(root @ root.T, terms, terms)
+    return Refit(
+        model,
+        kept,
+        pd.DataFrame(table | {"p_unadjusted": 2 * ndtr(-np.abs(z))}, names),
+        effects,
+        covariance,
+        best.log_likelihood,
+        best.criterion(2),
+        best.criterion(float(np.log(len(design)))),
+        steps,
+        separated,
+        likelihood.method,
+        tuple(messages),
+    )

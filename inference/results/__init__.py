@@ -1,0 +1,1 @@
+"""What either engine returns, and all that follows from it."""

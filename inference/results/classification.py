@@ -1,0 +1,120 @@
+"""From probabilities to labels, and from labels to a confusion table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.models.inputs import data
+from bayesieve.models.checks import InputError, listing
+
+
+def classify(
+    probability: pd.Series, labels: tuple[Any, ...], undetermined: tuple[float, float]
+) -> pd.Series:
+    """`labels[0]` up to the zone's lower end, `labels[1]` from its upper end, missing between.
+
+    The result is an ordered categorical, which tells `confusion` the positive label.
+    """
+    zone = np.asarray(undetermined)
+    if zone.shape != (2,) or zone.dtype.kind not in "iuf" or not 0 <= zone[0] <= zone[1] <= 1:
+        raise InputError(
+            "undetermined must be two probabilities (low, high), such as (0.3, 0.7), "
+            f"not {undetermined!r}."
+        )
+    codes = np.select([probability <= zone[0], probability >= zone[1]], [0, 1], -1)
+    predicted = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True)
+    return pd.Series(predicted, probability.index, name="predicted")
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """How predicted labels compare with the true ones. A rate over no samples is NaN.
+
+    Attributes
+    ----------
+    table
+        Counts: the prediction in the rows, the truth in the columns.
+    sensitivity, specificity
+        The shares of the positive and of the negative samples that were classified rightly,
+        among those that were classified.
+    error
+        The share of the classified samples that were classified wrongly.
+    undetermined
+        How many samples were not classified.
+    """
+
+    table: pd.DataFrame
+    sensitivity: float
+    specificity: float
+    error: float
+    undetermined: int
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.table}\nsensitivity {self.sensitivity:.3f}, specificity "
+            f"{self.specificity:.3f}, error {self.error:.3f}, {self.undetermined:,} undetermined"
+        )
+
+
+def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
+    """The confusion table, sensitivity and specificity of predicted labels.
+
+    Parameters
+    ----------
+    y_true
+        The true labels.
+    predicted
+        The predicted labels, missing where undetermined. Series are matched by row label.
+    positive
+        The label that counts as positive. It is needed only if the labels are not 0 and 1 and
+        `predicted` does not come from `classify`.
+
+    Examples
+    --------
+    >>> found = bs.confusion([0, 0, 1, 1, 1], [0, 1, 1, 1, None])
+    >>> found.sensitivity, found.specificity, found.undetermined
+    (1.0, 0.5, 1)
+    """
+    rows = data.row_labels(predicted, y_true)
+    rows = data.as_frame("predicted", predicted).index if rows is None else rows
+    frame = data.aligned("predicted", predicted, rows)
+    if frame.shape[1] != 1:
+        raise InputError(f"predicted must be one column, but it has {frame.shape[1]:,}.")
+    truth, guess = data.vector("y_true", y_true, rows), frame.iloc[:, 0]
+    positive = _positive_label(truth, guess, positive)
+    row = np.where(guess.isna(), 2, guess.isin([positive]))
+    counts = np.bincount(2 * row + truth.isin([positive]), minlength=6).reshape(3, 2)
+    table = pd.DataFrame(
+        counts,
+        pd.Index(["negative", "positive", "undetermined"], name="predicted"),
+        pd.Index(["negative", "positive"], name="true"),
+    )
+    classified = counts[:2]
+    with np.errstate(invalid="ignore"):
+        specificity, sensitivity = classified.diagonal() / classified.sum(axis=0)
+        error = (classified.sum() - classified.trace()) / classified.sum()
+    return Confusion(
+        table, float(sensitivity), float(specificity), float(error), int(counts[2].sum())
+    )
+
+
+def _positive_label(truth: pd.Series, guess: pd.Series, positive: Any) -> Any:
+    ordered = isinstance(guess.dtype, pd.CategoricalDtype) and guess.cat.ordered
+    known = guess.cat.categories.tolist() if ordered else guess.dropna().unique().tolist()
+    labels = list(dict.fromkeys([*known, *truth.unique().tolist()]))
+    if len(labels) > 2:
+        raise InputError(
+            f"y_true and predicted must share two labels, but they hold {listing(labels)}. "
+            "Turn probabilities into labels with classify."
+        )
+    if positive is not None:
+        if len(labels) == 2 and positive not in labels:
+            raise InputError(f"positive={positive!r} is not among the labels, {listing(labels)}.")
+        return positive
+    if ordered and len(known) == 2:
+        return known[1]
+    if not set(labels) <= {0, 1}:
+        raise InputError(f"The labels are {listing(labels)}. Name the positive one in positive=.")
+    return next((label for label in labels if label == 1), 1)

@@ -1,0 +1,116 @@
+"""Draws as an xarray DataTree in ArviZ's layout."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesieve.inference.results.draws import Draws, adjusted_effects, linear_predictor
+from bayesieve.models.pymc import checksum
+from bayesieve.models.model import Candidates, Regression
+from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.projection import blocks
+
+_REPLICATE_SEED = 20_120_511
+"""Fixed, so that a loaded result has the same replicates; unusual, so that no fit shares it."""
+
+
+def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.DataTree:
+    """The draws, chain after chain, with `included` and `coef` for the leading columns."""
+
+    def dataset(variables: dict[str, tuple[Any, ...]], **coords: Any) -> xr.Dataset:
+        shaped = {
+            name: (("chain", "draw", *dims), values.reshape(chains, -1, *values.shape[1:]))
+            for name, (values, *dims) in variables.items()
+            if values.size
+        }
+        steps = {"chain": np.arange(chains), "draw": np.arange(len(draws.g) // chains)}
+        return xr.Dataset(shaped, steps | coords)
+
+    draws = draws.trimmed()
+    beta = draws.beta / model.design.projection.length[draws.subset]
+    position = np.full(len(model.columns) + 1, len(leading))
+    position[leading] = np.arange(len(leading))
+    included, coef = np.zeros((2, len(beta), len(leading) + 1))
+    np.put_along_axis(included, position[draws.subset], 1.0, axis=1)
+    np.put_along_axis(coef, position[draws.subset], beta, axis=1)
+    # Whole numbers are floats here: with integers, ArviZ's plots fail on what never changes.
+    variables: dict[str, tuple[Any, ...]] = {
+        "included": (included[:, :-1], "candidate"),
+        "coef": (coef[:, :-1], "candidate"),
+    }
+    if model.slab.is_learned:
+        variables["g"] = (draws.g,)
+    if len(model.sizes) > 1:
+        variables["size"] = ((draws.subset >= 0).sum(axis=1, dtype=float),)
+    # ArviZ's forest and ridge plots keep the dimension "column" for themselves.
+    coords: dict[str, Any] = {"candidate": _labels(model.columns[leading])}
+    groups = {"slots": dataset({"subset": (draws.subset, "slot"), "beta": (beta, "slot")})}
+    if isinstance(model, Regression):
+        _add_parameters(model, draws, variables, coords)
+        if not model.interactions:
+            variables |= _for_pymc(model, draws, beta)
+            coords["slot"] = np.arange(beta.shape[1])
+        logs, replicates = _on_training_rows(model, draws)
+        groups["log_likelihood"] = dataset({"y": (logs, "row")})
+        groups["posterior_predictive"] = dataset({"y": (replicates, "row")})
+        observed = model.response.astype(replicates.dtype)  # ArviZ tells classes by their type
+        groups["observed_data"] = xr.Dataset({"y": ("row", observed)})
+    return xr.DataTree.from_dict({"posterior": dataset(variables, **coords)} | groups)
+
+
+def _labels(names: pd.Index) -> Array:
+    """Distinct labels that xarray and netCDF can hold: numbers as they are, the rest as text."""
+    if names.inferred_type in ("integer", "floating"):
+        return np.array(names.tolist())
+    texts = [str(name) for name in names]
+    return np.array(texts if len(set(texts)) == len(texts) else [repr(name) for name in names])
+
+
+def _for_pymc(model: Regression, draws: Draws, beta: Floats) -> dict[str, tuple[Any, ...]]:
+    """PyMC reads only the group `posterior`, and draws from the prior what it lacks there."""
+    return {
+        "subset": (draws.subset.astype(float), "slot"),
+        "beta": (beta, "slot"),
+        "delta": (draws.fixed[:, int(model.intercept) :], "covariate"),
+        "checksum": (np.full(len(draws.g), checksum.of_rows(model)),),
+    }
+
+
+def _add_parameters(
+    model: Regression, draws: Draws, variables: dict[str, tuple[Any, ...]], coords: dict[str, Any]
+) -> None:
+    at_average, per_unit = adjusted_effects(model, draws)
+    if model.intercept:
+        variables["intercept"] = (at_average,)
+    if len(model.design.covariate_names):
+        variables["covariate_coef"] = (per_unit, "covariate")
+        coords["covariate"] = list(model.design.covariate_names)
+    for name, values in draws.of_family(model.family).items():
+        variables[name] = (values[:, 0],)
+    for factor, (effects, covariance) in zip(model.factors, draws.by_factor(model), strict=True):
+        name = factor.key
+        level, term, other = f"{name}_level", f"{name}_term", f"{name}_other_term"
+        coords[level] = list(factor.levels)
+        if len(factor.shape) == 1:
+            variables[f"U_{name}"] = (effects[:, :, 0], level)
+        else:
+            variables[f"U_{name}"] = (effects, level, term)
+            coords[term] = list(factor.terms)
+        if covariance.ndim == 1:
+            variables[f"variance_{name}"] = (covariance,)
+        else:
+            variables[f"covariance_{name}"] = (covariance, term, other)
+            coords[term] = coords[other] = list(factor.terms)
+
+
+def _on_training_rows(model: Regression, draws: Draws) -> tuple[Floats, Array]:
+    """(S, n) each: the log likelihood of y, and a replicate of y."""
+    rng, replicates = np.random.default_rng(_REPLICATE_SEED), []
+    values = linear_predictor(model, draws, model.design.training)[0]
+    for block in blocks(*values.shape):  # in place, to save memory
+        parameters = draws.take(block).of_family(model.family)
+        replicates.append(model.family.draw(values[block], parameters, rng))
+        values[block] = model.family.log_likelihood(model.response, values[block], parameters)
+    return values, np.concatenate(replicates)

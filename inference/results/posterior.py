@@ -1,0 +1,350 @@
+"""The result of either engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.inference.running.checkpoint import PathLike
+from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.predictive import draw_new_rows
+from bayesieve.models.model import Candidates, Regression
+from bayesieve.models.checks import (
+    Array,
+    Floats,
+    InputError,
+    Ints,
+    listing,
+    one_of,
+    probability,
+    whole_number,
+)
+from bayesieve.models.projection import Rows
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Method = Literal["average", "best"]
+
+LEADING = 20
+"""How many columns a result shows by default."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior(ABC):
+    """The posterior over subsets, from `bs.sample` or `bs.exact`.
+
+    Attributes
+    ----------
+    model
+        The model that was fitted.
+    warnings
+        What was said about the data and the fit. They stay with a saved result.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> post = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"]))
+    >>> post.select(fdr=0.05).index[0]
+    'ERK'
+    """
+
+    model: Candidates
+    warnings: tuple[str, ...]
+    sources: tuple[SourceFit, ...]
+    command: str | None = None  # the command line that made it
+
+    # What an engine provides. Subsets are rows of sorted column positions, padded with -1.
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """One line on how the result was computed."""
+
+    @property
+    @abstractmethod
+    def info(self) -> dict[str, Any]:
+        """How the engine ran, as plain values."""
+
+    @property
+    @abstractmethod
+    def idata(self) -> xr.DataTree:
+        """Draws, ready for ArviZ."""
+
+    @abstractmethod
+    def _pip(self) -> Floats: ...
+
+    @abstractmethod
+    def _errors(self) -> dict[str, Array]:
+        """mcse, ess and r_hat of every column, and whatever else `summary` should show."""
+
+    @abstractmethod
+    def _coefficients(self) -> tuple[Floats, Floats]:
+        """Mean and standard deviation, on the user's scale."""
+
+    @abstractmethod
+    def _sizes(self) -> Floats:
+        """The probability of each size from 0 on."""
+
+    @abstractmethod
+    def _joint(self, columns: Ints) -> Floats: ...
+
+    @abstractmethod
+    def _best(self, count: int) -> tuple[Ints, Floats]:
+        """The most probable subsets in order, and their probabilities."""
+
+    @abstractmethod
+    def _weighted_subsets(self) -> tuple[Ints, Floats]:
+        """Subsets whose weights sum to 1 and stand for the whole posterior."""
+
+    @abstractmethod
+    def _predict(self, rows: Rows, method: Method) -> Floats: ...
+
+    @abstractmethod
+    def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _curve(self, source: int) -> tuple[Floats, Floats]:
+        """Strengths, and the log evidence at each."""
+
+    def _base_evidence(self) -> float:
+        """The log evidence without knowledge, on the scale of `_curve`."""
+        return 0.0
+
+    @abstractmethod
+    def _all_draws(self) -> Draws:
+        """Equally likely draws of all parameters."""
+
+    # What a user calls.
+
+    @cached_property
+    def pip(self) -> pd.Series:
+        """The posterior inclusion probability of each column, in the order of X."""
+        return pd.Series(np.clip(self._pip(), 0, 1), self.model.columns, name="pip")
+
+    @cached_property
+    def mcse(self) -> pd.Series:
+        """The numerical standard error of each inclusion probability."""
+        return pd.Series(self._errors()["mcse"], self.model.columns, name="mcse")
+
+    def summary(self) -> pd.DataFrame:
+        """One row per column, the most probable first.
+
+        `coef_mean` and `coef_sd` are per unit of the column, averaged over all models: a model
+        without the column counts as 0. With interactions they are the main effects.
+        """
+        errors, (mean, sd) = self._errors(), self._coefficients()
+        first = {name: errors[name] for name in ("mcse", "ess", "r_hat")}
+        table = {"pip": self.pip} | first | {"coef_mean": mean, "coef_sd": sd} | errors
+        return pd.DataFrame(table).sort_values("pip", ascending=False, kind="stable")
+
+    def top_models(self, count: int = 10) -> pd.DataFrame:
+        """The most probable subsets: their columns, size and posterior probability."""
+        subsets, weights = self._best(whole_number("count", count, 1))
+        columns = [tuple(self.model.columns[row[row >= 0]]) for row in subsets]
+        return pd.DataFrame(
+            {"columns": columns, "size": list(map(len, columns)), "probability": weights}
+        )
+
+    def size_distribution(self) -> pd.Series:
+        """The posterior probability of each number of selected columns."""
+        return pd.Series(self._sizes(), name="probability").rename_axis("size")
+
+    def joint_inclusion(self, columns: Iterable[Hashable] | None = None) -> pd.DataFrame:
+        """The probability that both of two columns are in; by default for the 100 leading ones."""
+        if columns is None:
+            positions = np.sort(self._leading(100))
+        else:
+            positions = self.model.columns.get_indexer(wanted := pd.Index(list(columns)))
+            if (positions < 0).any():
+                raise InputError(f"The model has no columns {listing(wanted[positions < 0])}.")
+        names = self.model.columns[positions]
+        return pd.DataFrame(self._joint(positions), names, names)
+
+    @property
+    def knowledge(self) -> pd.DataFrame:
+        """Per source: its best strength, the log evidence there, and whether it was chosen.
+
+        `gain` is the log evidence less that of the base prior; below 1, the source adds little.
+        From `bs.sample` the two are the same. `matched` counts the columns that the source names.
+        """
+        columns = ["source", "strength", "log_evidence", "chosen", "matched"]
+        found = pd.DataFrame(
+            {name: value for name, value in vars(fit).items() if value is not None}
+            for fit in self.sources
+        )
+        table = found.reindex(columns=found.columns.union(columns, sort=False)).set_index("source")
+        table.insert(2, "gain", table["log_evidence"] - self._base_evidence())
+        return table
+
+    def evidence_curve(self) -> pd.DataFrame:
+        """The log evidence against the strength λ: columns source, strength and log_evidence."""
+        if not self.model.scores:
+            raise InputError("This model has no knowledge=, so there is no strength to vary.")
+        curves = [(score.name, *self._curve(i)) for i, score in enumerate(self.model.scores)]
+        names = ("source", "strength", "log_evidence")
+        frames = [pd.DataFrame(dict(zip(names, curve, strict=True))) for curve in curves]
+        return pd.concat(frames, ignore_index=True)
+
+    def select(self, fdr: float | None = None) -> pd.Series:
+        """The columns to report, with their probabilities, the most probable first.
+
+        With `fdr`, it is the longest list whose expected share of false discoveries is at most
+        that. Without, it is the median probability model: every column above one half.
+        """
+        ranked = self.pip.sort_values(ascending=False, kind="stable")
+        if fdr is None:
+            return ranked[ranked > 0.5]
+        false_share = (1 - ranked).cumsum() / np.arange(1, len(ranked) + 1)
+        return ranked[(false_share <= probability("fdr", fdr)) & (ranked > 0)]
+
+    def credible_sets(self, coverage: float = 0.95, min_correlation: float = 0.5) -> pd.DataFrame:
+        """Small groups of correlated columns, of which at least one is in the model.
+
+        Parameters
+        ----------
+        coverage
+            The least probability that a group holds a selected column.
+        min_correlation
+            The least absolute correlation between any two columns of a group.
+        """
+        from bayesieve.inference.results.credible import credible_sets
+
+        subsets, weights = self._weighted_subsets()
+        return credible_sets(self.model, subsets, weights, coverage, min_correlation)
+
+    def predict(
+        self, X: Any, groups: Any = None, covariates: Any = None, method: Method = "average"
+    ) -> pd.Series:
+        """The mean response of new samples; for two classes, P(y = 1).
+
+        Parameters
+        ----------
+        X
+            New samples. Columns are matched by name.
+        groups
+            Their groups, in the form used for training. The effect of a level that was not seen
+            in training, or of every level if this is None, is integrated over.
+        covariates
+            Their covariates, if the model has any.
+        method
+            "average" over all subsets, or use the "best" subset alone.
+        """
+        rows = self._new_rows(X, groups, covariates, method)
+        return pd.Series(self._predict(rows, method), rows.index, name="mean")
+
+    def predict_interval(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        method: Method = "average",
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """`predict`, with a central interval: columns mean, lower and upper.
+
+        It is the predictive interval of a new y for the linear model, and the credible interval
+        of the mean in the other families. Both include the effect of a new level.
+        """
+        rows = self._new_rows(X, groups, covariates, method)
+        tail = (1 - probability("level", level)) / 2
+        lower, upper = self._quantiles(rows, method, np.array([tail, 1 - tail]))
+        table = {"mean": self._predict(rows, method), "lower": lower, "upper": upper}
+        return pd.DataFrame(table, rows.index)
+
+    def predict_draws(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        draws: int = 1000,
+        random_seed: int | np.random.Generator | None = None,
+    ) -> pd.DataFrame:
+        """Posterior predictive draws of y: one row per draw, and one column per new sample.
+
+        A draw is joint over the samples, so it serves for a total or a maximum too: samples of
+        one new level share its effect. Two classes are given as 0 and 1.
+
+        Parameters
+        ----------
+        X, groups, covariates
+            As for `predict`. Without groups, each sample is of a new level of its own.
+        draws
+            How many.
+        random_seed
+            A seed gives the same draws.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"]))
+        >>> post.predict_draws(cells[["ERK", "PKA"]].head(3), draws=500).shape
+        (500, 3)
+        """
+        rows = self._new_rows(X, groups, covariates, "average")
+        count, rng = whole_number("draws", draws, 1), np.random.default_rng(random_seed)
+        every = self._all_draws()
+        some = every.take(rng.choice(len(every.g), count, replace=count > len(every.g)))
+        values = draw_new_rows(cast(Regression, self.model), some, rows, groups, rng)
+        return pd.DataFrame(values, pd.RangeIndex(count, name="draw"), rows.index)
+
+    def classify(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        undetermined: tuple[float, float] = (0.5, 0.5),
+    ) -> pd.Series:
+        """The predicted label of new samples; missing where P(y = 1) is `undetermined`."""
+        from bayesieve.inference.results.classification import classify
+
+        if not isinstance(self.model, Regression) or self.model.labels is None:
+            raise InputError("Only a model of classes classifies. Use predict.")
+        return classify(self.predict(X, groups, covariates), self.model.labels, undetermined)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data."""
+        from bayesieve.inference.results.storage import save
+
+        save(self, self.model, self.idata, path)
+
+    def _leading(self, count: int) -> Ints:
+        return np.argsort(-self.pip.to_numpy(), kind="stable")[:count]
+
+    def _new_rows(self, X: Any, groups: Any, covariates: Any, method: str) -> Rows:
+        one_of("method", method, ("average", "best"))
+        if not isinstance(self.model, Regression):
+            raise InputError(
+                "This result is one term of your own model, so it cannot predict the response. "
+                "Use pm.sample_posterior_predictive."
+            )
+        return self.model.design.new_rows(X, groups, covariates, inclusion=self.pip.to_numpy())
+
+    def _overview(self) -> tuple[list[str], pd.DataFrame]:
+        chosen = [
+            f"Knowledge: {fit.source} at strength {fit.strength:.2f}."
+            for fit in self.sources
+            if fit.chosen
+        ]
+        n, p = self.model.X.shape
+        title = f"{type(self.model).__name__} on {n:,} samples and {p:,} columns."
+        lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]
+        if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < 0.01:
+            lines.append("Some columns matter, but none stands out: many share the signal.")
+        return lines, pd.concat([self.pip, self.mcse], axis=1).iloc[self._leading(10)].round(4)
+
+    def __repr__(self) -> str:
+        lines, table = self._overview()
+        return "\n".join([*lines, table.to_string()])
+
+    def _repr_html_(self) -> str:
+        lines, table = self._overview()
+        return f"<p>{'<br>'.join(map(escape, lines))}</p>{table.to_html()}"

@@ -1,0 +1,35 @@
+"""What a fit learned of its sources of knowledge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesieve.inference.results.records import record
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """The prior base(γ) · exp(strength · f(γ)), where f is the score at position `source`."""
+
+    source: int = 0
+    strength: float = 0.0
+
+
+@record
+@dataclass(frozen=True, kw_only=True)
+class SourceFit:
+    """One row of `Posterior.knowledge`."""
+
+    source: str
+    strength: float
+    log_evidence: float = np.nan
+    chosen: bool
+    matched: int
+    searched_to: float | None = None  # these two only from the sampler
+    cut_short: bool | None = None
+
+
+def chosen_tilt(sources: Sequence[SourceFit]) -> Tilt:
+    """The chosen source at its strength; no tilt if none is."""
+    return next((Tilt(i, fit.strength) for i, fit in enumerate(sources) if fit.chosen), Tilt())

@@ -1,0 +1,1 @@
+"""The sampler as a step method of PyMC."""

@@ -1,0 +1,1 @@
+"""From what users hold to checked parts. Input is checked here, once, and trusted after."""

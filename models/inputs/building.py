@@ -1,0 +1,226 @@
+"""From a user's arguments to a model's parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesieve.models import advice, effects
+from bayesieve.models.checks import Floats, InputError, listing, positive_number, warn
+from bayesieve.models.design import Design
+from bayesieve.models.families import as_family
+from bayesieve.models.families.base import Family
+from bayesieve.models.inputs import data, origin
+from bayesieve.models.inputs.covariates import Covariates
+from bayesieve.models.inputs.studies import Standardization
+from bayesieve.models.knowledge import Score
+from bayesieve.models.model import Candidates, Regression, parts
+from bayesieve.models.priors import FixedSize, Prior, default_prior
+from bayesieve.models.projection import Projection, Rows, independent, unit_rows
+from bayesieve.models.slabs import as_slab
+
+type Knowledge = Score | Sequence[Score] | None
+
+VARIANCE_PRIOR = (2.0, 1.0)
+"""The default shape and scale of the inverse-gamma prior on a random effect's variance."""
+
+INTERCEPT_SD = 2.5
+"""The default for α and δ where they are not flat. It spans the plausible range of a link."""
+
+_FEWEST_ROWS = 3
+"""Beside the covariates: one each for the intercept, a column and the noise."""
+
+
+def candidates(
+    X: Any,
+    *,
+    prior: Prior | None = None,
+    g: float | str | None = None,
+    covariates: Any = None,
+    knowledge: Knowledge = None,
+) -> Candidates:
+    """Columns and their priors, for a term of the user's own model. See `bs.selection`."""
+    design = _design(X, data.row_labels(X, covariates), covariates)
+    built = _with_priors(design, prior, g, knowledge)
+    warn(built.warnings)
+    return built
+
+
+def regression(
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    family: str | Family,
+    prior: Prior | None,
+    g: float | str | None,
+    covariates: Any,
+    knowledge: Knowledge,
+    variance_prior: tuple[float, float] | None,
+    intercept: bool,
+    intercept_sd: float | None,
+    positive: Any,
+    interactions: bool,
+    standardize_within: Any,
+    check_centring: bool,
+) -> Regression:
+    """A whole model. See `bs.Model`."""
+    family = as_family(family)
+    if interactions and not family.is_conjugate:
+        raise InputError(f"interactions=True is for the linear model, not the {family.name} one.")
+    if intercept_sd is not None and family.is_conjugate:
+        raise InputError("The linear model's intercept has a flat prior. Leave out intercept_sd=.")
+    if not family.is_conjugate:
+        given = INTERCEPT_SD if intercept_sd is None else intercept_sd
+        intercept_sd = positive_number("intercept_sd", given)
+    rows = data.row_labels(X, y, *effects.tables(groups), covariates, standardize_within)
+    design = _design(X, rows, covariates, standardize_within)
+    y = _response(y, design)
+    variance_prior = effects.positive_pair(
+        "variance_prior", VARIANCE_PRIOR if variance_prior is None else variance_prior
+    )
+    described = effects.as_effects(groups, design.X.index)
+    design = replace(
+        design,
+        effects=described,
+        training=replace(design.training, factors=effects.factors(described, variance_prior)),
+        intercept=bool(intercept),
+        interactions=bool(interactions),
+    )
+    if not intercept:
+        _refuse_a_hidden_intercept(design)
+    selection, response = _with_priors(design, prior, g, knowledge), family.code(y, positive, design)
+    said = list(selection.warnings)
+    for factor in design.training.factors:
+        said += advice.other_scales(factor, design.training, design.projection)
+    if not intercept:
+        measured = response.values if family.has_sigma else None
+        said += origin.check(design.projection, len(y), measured, interactions, check_centring)
+    warn(said)
+    return Regression(
+        **parts(selection) | {"warnings": tuple(said)},
+        family=family,
+        y=y,
+        response=response.values,
+        labels=response.labels,
+        positive=positive,
+        intercept_sd=intercept_sd,
+        variance_prior=variance_prior,
+    )
+
+
+def _design(X: Any, rows: pd.Index | None, covariates: Any, within: Any = None) -> Design:
+    """With an intercept, and with neither random effects nor products."""
+    frame = data.as_frame("X", X)
+    if len(frame) < _FEWEST_ROWS or frame.shape[1] < 1:
+        raise InputError(f"X needs at least 3 rows and 1 column, but its shape is {frame.shape}.")
+    if rows is not None and len(rows) == len(frame):
+        frame = frame.set_axis(rows)
+    frame = data.measurements("X", frame)
+    table = frame.iloc[:, :0]
+    if covariates is not None:
+        if isinstance(covariates, str) or (
+            isinstance(covariates, list) and len(covariates) != len(frame)
+        ):
+            raise InputError("covariates takes one row of values per sample, not column names.")
+        table = data.complete("covariates", data.aligned("covariates", covariates, frame.index))
+    coding = Covariates.learn(table)
+    names, W = _spanning(coding.code(table))
+    values, standardization = frame.to_numpy(), None
+    if within is not None:
+        standardization = Standardization.of(within, frame)
+        values = standardization.scales.apply(values, standardization.labels)
+    return Design(
+        X=frame,
+        labelled=rows is not None,
+        covariates=None if covariates is None else table.copy(),
+        coding=coding,
+        covariate_names=names,
+        standardization=standardization,
+        effects=(),
+        intercept=True,
+        interactions=False,
+        training=Rows(frame.index, values, W, ()),
+        projection=Projection.learn(values, W),
+    )
+
+
+def _spanning(coded: pd.DataFrame) -> tuple[pd.Index, Floats]:
+    """Only the span of W matters, so columns that add nothing to it are left out."""
+    centred = (coded - coded.mean()).to_numpy() * (coded.nunique() > 1).to_numpy()
+    names = coded.columns[independent(unit_rows(centred.T))[0]]
+    if len(names) > len(coded) - _FEWEST_ROWS:
+        raise InputError(
+            f"The covariates take {len(names)} columns, too many for {len(coded)} rows. Is one of "
+            "them an identifier, or a number stored as text?"
+        )
+    return names, coded[names].to_numpy()
+
+
+def _refuse_a_hidden_intercept(design: Design) -> None:
+    if design.covariates is not None:
+        coded = design.coding.code(design.covariates).to_numpy().T
+        if len(independent(unit_rows(coded))[0]) > len(design.covariate_names):
+            raise InputError(
+                "The covariates add up to a constant, which is an intercept. Use intercept=True."
+            )
+
+
+def _response(y: Any, design: Design) -> pd.Series:
+    X = design.X
+    if isinstance(y, pd.Series) and y.index.equals(X.columns) and len(y) != len(X):
+        raise InputError("y's labels are the columns of X. X needs one row per sample: X.T.")
+    values = data.vector("y", y, X.index)
+    name = values.name
+    if isinstance(name, str) and name in X.columns.to_flat_index() and (X[name] == values).all():
+        raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
+    return values
+
+
+def _with_priors(
+    design: Design, prior: Prior | None, g: float | str | None, knowledge: Knowledge
+) -> Candidates:
+    n, p = design.X.shape
+    following = {"prior": prior, "g": g}
+    if prior is None:
+        prior = default_prior(p)
+    if not isinstance(prior, Prior):
+        raise InputError(
+            "prior must be a bs.FixedSize, bs.Uniform, bs.Bernoulli or bs.BetaBinomial, "
+            f"not {prior!r}."
+        )
+    if isinstance(prior, FixedSize):
+        works = len(design.first_independent(prior.size))
+        if works < prior.size:
+            raise InputError(
+                f"No subset of {prior.size} of these {p:,} columns is linearly independent on "
+                f"{n:,} rows. The largest size that works is {works}."
+            )
+    sources = _sources(knowledge)
+    scores = tuple(source.bind(design.columns) for source in sources)
+    names = [score.name for score in scores]
+    if len(set(names)) < len(names):
+        raise InputError(f"Sources share a name ({listing(names)}). Give each its own name=.")
+    said = [] if design.standardization is None else design.standardization.scales.warnings()
+    said += advice.constant_columns(design.columns, design.projection)
+    said += advice.poor_matches(scores, p)
+    return Candidates(
+        design=design,
+        slab=as_slab(g, n),
+        prior=prior,
+        knowledge=sources,
+        subset_prior=prior.bind(design.columns),
+        scores=scores,
+        warnings=tuple(said),
+        following=following,
+    )
+
+
+def _sources(knowledge: Knowledge) -> tuple[Score, ...]:
+    if knowledge is None:
+        return ()
+    sources = tuple(knowledge) if isinstance(knowledge, Sequence) else (knowledge,)
+    if not all(isinstance(source, Score) for source in sources):
+        raise InputError("knowledge must hold bs.PathwayCount, bs.PathwayDistance or bs.MRF.")
+    return sources

@@ -1,0 +1,176 @@
+"""A model as the engines read it: frozen, and made of checked parts."""
+
+import inspect
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from bayesieve.models.checks import Floats, InputError
+from bayesieve.models.design import Design
+from bayesieve.models.effects import Factor, RandomEffect
+from bayesieve.models.families.base import Family
+from bayesieve.models.inputs import data
+from bayesieve.models.inputs.studies import Studies
+from bayesieve.models.knowledge import Score, ScoreTable
+from bayesieve.models.priors import Prior, SubsetPrior
+from bayesieve.models.slabs import Slab
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Candidates:
+    """Candidate columns, and the priors of their subsets and coefficients. It has no response."""
+
+    design: Design
+    slab: Slab
+    prior: Prior
+    knowledge: tuple[Score, ...]
+    subset_prior: SubsetPrior  # `prior`, bound to the columns
+    scores: tuple[ScoreTable, ...]  # `knowledge`, likewise
+    warnings: tuple[str, ...]
+    following: dict[str, Any]  # arguments as given, where their meaning follows the data
+
+    @property
+    def X(self) -> pd.DataFrame:
+        """The candidate columns, as given."""
+        return self.design.X
+
+    @property
+    def columns(self) -> pd.Index:
+        """Their names."""
+        return self.design.columns
+
+    @property
+    def covariates(self) -> pd.DataFrame | None:
+        """The covariates, as given."""
+        return self.design.covariates
+
+    @property
+    def interactions(self) -> bool:
+        """Whether a subset brings every product of its columns."""
+        return self.design.interactions
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        """The random effects, coded."""
+        return self.design.training.factors
+
+    @property
+    def g(self) -> float | str:
+        """A number, or the name of its prior."""
+        return self.slab.g
+
+    @cached_property
+    def sizes(self) -> range:
+        """The sizes that the prior allows and that can be linearly independent."""
+        allowed = self.subset_prior.sizes
+        return range(allowed.start, min(allowed[-1], self.design.room) + 1)
+
+    def arguments(self) -> dict[str, Any]:
+        """Keyword arguments that build this very model again, whatever the defaults become."""
+        return {name: getattr(self, name) for name in ("X", "prior", "g", "covariates", "knowledge")}
+
+    def settings(self) -> dict[str, object]:
+        """What describes the model to a reader."""
+        knowledge = [
+            f"{source!r} on {score.matched:,} columns"
+            for source, score in zip(self.knowledge, self.scores, strict=True)
+        ]
+        groups = [f"{factor.name} ({len(factor.levels):,} levels)" for factor in self.factors]
+        per_column, within = self.subset_prior.by_column.any(), self.design.standardization
+        every = {
+            "samples": f"{len(self.X):,}",
+            "columns": f"{len(self.columns):,}",
+            "prior": "Bernoulli, one probability per column" if per_column else self.prior,
+            "g": self.g,
+            "covariates": ", ".join(self.design.covariate_names),
+            "knowledge": "; ".join(knowledge),
+            "groups": ", ".join(groups),
+            "standardised within": None if within is None else within.scales.name,
+            "interactions": self.interactions,
+        }
+        return {name: value for name, value in every.items() if value}
+
+    def __repr__(self) -> str:
+        lines = [f"  {name}: {value}" for name, value in self.settings().items()]
+        return "\n".join([type(self).__name__, *lines])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Regression(Candidates):
+    """Candidates with a response. Users build one as a `bs.Model`, which is a subclass."""
+
+    family: Family
+    y: pd.Series  # as given, in the row order of X
+    response: Floats  # y as numbers
+    labels: tuple[Any, ...] | None  # of the classes 0, 1, ..., if y holds classes
+    positive: Any
+    intercept_sd: float | None  # of α and δ; None if they are flat
+    variance_prior: tuple[float, float]
+
+    @property
+    def intercept(self) -> bool:
+        """Whether α is in the model."""
+        return self.design.intercept
+
+    @property
+    def effects(self) -> tuple[RandomEffect, ...]:
+        """The random effects, as described."""
+        return self.design.effects
+
+    groups = effects
+
+    @property
+    def standardize_within(self) -> Any:
+        """The study of each row, if X is standardised within them."""
+        within = self.design.standardization
+        return None if within is None else within.argument
+
+    @cached_property
+    def residual(self) -> Floats:
+        """The response with the always-in columns projected out."""
+        return self.design.residual(self.response)
+
+    def arguments(self) -> dict[str, Any]:
+        """Keyword arguments that build this very model again, whatever the defaults become.
+
+        Each argument of the constructor that describes the model is an attribute of that name.
+        """
+        names = inspect.signature(type(self)).parameters
+        return {name: getattr(self, name) for name in names if name != "check_centring"}
+
+    def replace(self, **changes: Any) -> Self:
+        """The same model with some arguments changed. Defaults follow the new data."""
+        own = self.arguments()
+        new = own | {name: value for name, value in self.following.items() if name in own} | changes
+        groups, within = new["groups"], self.design.standardization
+        if isinstance(groups, tuple) and groups and isinstance(groups[-1], Studies):
+            new["groups"] = groups[:-1]
+            if within is not None and within.learned and "standardize_within" not in changes:
+                new["standardize_within"] = groups[-1].groups
+        if not self.intercept and new.get("interactions") == own.get("interactions"):
+            # These data were accepted, and a fold of centred data is never exactly centred.
+            known = all(data.is_part_of(new[name], own[name]) for name in ("X", "y", "covariates"))
+            new.setdefault("check_centring", not known)
+        return type(self)(**new)
+
+    def without_knowledge(self) -> Self:
+        """The same model under its base prior alone. It shares this model's data."""
+        plain = object.__new__(type(self))
+        Regression.__init__(plain, **parts(self) | {"knowledge": (), "scores": ()})
+        return plain
+
+
+def parts(model: Candidates) -> dict[str, Any]:
+    """The fields by name."""
+    return {field.name: getattr(model, field.name) for field in fields(model)}
+
+
+def require_model(model: object) -> None:
+    """Refuse anything that an engine cannot fit."""
+    if not isinstance(model, Regression):
+        raise InputError(
+            f"model must be a bs.Model, bs.Linear or bs.ProbitMixed, not a {type(model).__name__}. "
+            "The model of a result is its .model."
+        )

@@ -1,0 +1,1 @@
+"""The models written in PyMC. Only the files here import it."""

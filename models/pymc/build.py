@@ -1,0 +1,60 @@
+"""A whole model, written in PyMC."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesieve.models.pymc import distributions, terms
+from bayesieve.models.model import Regression
+from bayesieve.models.checks import InputError
+from bayesieve.models.pymc.distributions import Tensor
+from bayesieve.models.effects import Factor
+from bayesieve.models.pymc.terms import Term
+
+
+def build(model: Regression) -> pm.Model:
+    """The model as a `pm.Model`. Each free variable carries the selection term as `tag.term`."""
+    if model.interactions:
+        raise InputError(
+            "With interactions the number of coefficients changes with the subset's rank, so the "
+            "model has no PyMC form. bs.sample and bs.exact take it as it is."
+        )
+    coords = {"row": range(len(model.X)), "covariate": list(model.design.covariate_names)}
+    with pm.Model(model=None, coords=coords) as built:
+        sigma = distributions.log_uniform("sigma") if model.family.has_sigma else None
+        term = terms.built_in(model, distributions.g_of("g", model.slab), sigma)
+        eta = term.effect + _always_in(model, term)
+        for factor in model.factors:
+            eta += _random_effect(factor, 1.0 if sigma is None else sigma)
+        model.family.to_pymc(model.response, eta, sigma, shape=len(model.X), dims="row")
+    for variable in built.free_RVs:
+        variable.tag.term = term
+    term.subset.tag.whole = {*built.basic_RVs, *built.potentials}
+    return built
+
+
+def _always_in(model: Regression, term: Term) -> Tensor:
+    """α + Wδ, with δ per standard deviation of W. `covariate_coef` is the effect at fixed X."""
+    W = model.design.fixed(model.design.training)[:, int(model.intercept) :]
+    prior = pm.Flat if model.intercept_sd is None else partial(pm.Normal, sigma=model.intercept_sd)
+    alpha = prior("intercept") if model.intercept else 0.0
+    if not W.size:
+        return alpha
+    delta = prior("delta", shape=W.shape[1], dims="covariate")
+    adjusted = delta / model.design.projection.w_sd + terms.covariate_shift(model, term.subset, term.beta)
+    pm.Deterministic("covariate_coef", adjusted, dims="covariate")
+    return alpha + pt.dot(W, delta)
+
+
+def _random_effect(factor: Factor, sigma: Tensor) -> Tensor:
+    """ZU, for one factor."""
+    name, shape = factor.key, factor.shape
+    if factor.covariance_prior is None:
+        variance = pm.InverseGamma(f"variance_{name}", *np.array(factor.variance_prior))
+        effects = pm.Normal(f"U_{name}", 0.0, sigma * pt.sqrt(variance), shape=shape)
+    else:
+        covariance = distributions.inverse_wishart(f"covariance_{name}", *factor.covariance_prior)
+        effects = pm.MvNormal(f"U_{name}", np.zeros(shape[1]), sigma**2 * covariance, shape=shape)
+    return (effects.reshape((len(factor.levels), -1))[factor.codes] * factor.design).sum(axis=1)

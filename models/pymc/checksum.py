@@ -1,0 +1,28 @@
+"""Numbers that travel with a trace, so that a PyMC model can tell whether the trace is its own.
+
+They are floats, which hold 32 bits exactly: ArviZ's plots fail on a constant integer.
+"""
+
+import zlib
+
+import numpy as np
+
+from bayesieve.models.model import Candidates
+
+
+def of_columns(model: Candidates) -> float:
+    """Changes with the names and order of the columns, and with the coding of the covariates."""
+    names = [*model.columns, *model.design.covariate_names]
+    if model.covariates is not None:  # the names leave out each category's first level
+        for _, labels in model.covariates.select_dtypes(exclude=["number", "bool"]).items():
+            names += sorted(set(map(str, labels)))
+    return float(zlib.crc32(repr([str(name) for name in names]).encode()))
+
+
+def of_rows(model: Candidates) -> float:
+    """Changes with the values of the columns and the covariates, and with the factors' levels."""
+    rows = model.design.training
+    checksum = zlib.crc32(repr([factor.levels for factor in rows.factors]).encode())
+    for values in (rows.X, rows.W):
+        checksum = zlib.crc32(np.ascontiguousarray(values.T).data, checksum)
+    return float(checksum)

@@ -1,0 +1,146 @@
+"""The slab: the prior β ~ N(0, gφ(X̃γ'X̃γ)⁻¹) of the selected coefficients, with its g.
+
+φ is σ² in a family that has a σ, and 1 otherwise. g is fixed, or learned under a prior.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesieve.models.checks import Floats, one_of, positive_number
+
+_TABLE_STEP = 0.02
+"""In log g. Straight lines between such knots miss a log density by under 1e-3."""
+
+_HIGHEST = 45.0
+"""log(g / n) under a prior with a heavy tail. A fit within rounding of perfect needs no more."""
+
+
+@dataclass(frozen=True)
+class Slab(ABC):
+    """g, for a model of n rows."""
+
+    n: int
+    is_learned: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def g(self) -> float | str:
+        """The number, or the name of its prior."""
+
+    @property
+    def start(self) -> float:
+        """A plausible value, from which to learn g."""
+        return float(self.n)
+
+    @abstractmethod
+    def nodes(self, rank: int) -> tuple[Floats, Floats]:
+        """Values of g and their log weights, that integrate any fit up to this rank."""
+
+
+@dataclass(frozen=True)
+class FixedG(Slab):
+    """g is one number."""
+
+    value: float
+    is_learned = False
+
+    @property
+    def g(self) -> float:
+        """The number."""
+        return self.value
+
+    @property
+    def start(self) -> float:
+        """The number."""
+        return self.value
+
+    def nodes(self, rank: int) -> tuple[Floats, Floats]:
+        """The one value."""
+        return np.array([self.value]), np.zeros(1)
+
+
+@dataclass(frozen=True)
+class LearnedG(Slab):
+    """g has a prior."""
+
+    name: ClassVar[str]
+    is_learned = True
+
+    @property
+    def g(self) -> str:
+        """The name of the prior."""
+        return self.name
+
+    @abstractmethod
+    def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
+        """Of log g, up to a constant. `xp` is NumPy or PyTensor."""
+
+    @abstractmethod
+    def reach(self, rank: int) -> tuple[float, float]:
+        """The range of log g in which a fit up to this rank can put its posterior."""
+
+    def nodes(self, rank: int) -> tuple[Floats, Floats]:
+        """The trapezoid rule in log g. The posterior narrows as the root of the rank."""
+        log_g = np.arange(*self.reach(rank), min(0.5, 0.7 / np.sqrt(rank / 2 + 1)))
+        logs = self.log_density(log_g)
+        return np.exp(log_g), logs - logsumexp(logs)
+
+    @cached_property
+    def table(self) -> tuple[Floats, Floats]:
+        """Even knots in log g, and its log density there."""
+        log_g = np.arange(*self.reach(self.n), _TABLE_STEP)
+        logs = self.log_density(log_g)
+        return log_g, logs - logsumexp(logs) - np.log(_TABLE_STEP)
+
+    def draw(self, rng: np.random.Generator, size: Any = None) -> Floats:
+        """From the prior."""
+        log_g, logs = self.table
+        shares = np.cumsum(np.exp(logs) * _TABLE_STEP)
+        return np.asarray(np.exp(np.interp(rng.random(size), shares, log_g + _TABLE_STEP / 2)))
+
+
+class HyperG(LearnedG):
+    """p(g) = (1 + g)^(-3/2) / 2: Liang et al.'s hyper-g with a = 3."""
+
+    name = "hyper-g"
+
+    def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
+        """Of log g."""
+        return log_g - 1.5 * xp.log1p(xp.exp(log_g))
+
+    def reach(self, rank: int) -> tuple[float, float]:
+        """The prior has 1e-9 of its mass below this range."""
+        return -20.0, _HIGHEST + np.log(self.n)
+
+
+class ZellnerSiow(LearnedG):
+    """g ~ InverseGamma(1/2, n/2), which makes β a multivariate Cauchy."""
+
+    name = "zellner-siow"
+
+    def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
+        """Of log g."""
+        return -0.5 * log_g - self.n / 2 * xp.exp(-log_g)
+
+    def reach(self, rank: int) -> tuple[float, float]:
+        """Columns of noise pull g down to n / rank, and the prior is e^-74 at e^-5 of that."""
+        return np.log(self.n / (1 + rank)) - 5, _HIGHEST + np.log(self.n)
+
+
+PRIORS_OF_G: dict[str, type[LearnedG]] = {kind.name: kind for kind in (HyperG, ZellnerSiow)}
+
+
+def as_slab(g: float | str | None, n: int) -> Slab:
+    """From the argument `g`."""
+    if g is None or g == "n":
+        return FixedG(n, float(n))
+    if isinstance(g, str):
+        one_of("g, if not a number,", g, ["n", *PRIORS_OF_G])
+        return PRIORS_OF_G[g](n)
+    return FixedG(n, positive_number("g", g))
