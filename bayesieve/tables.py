@@ -24,6 +24,7 @@ _DRESSING = re.compile(r"[\s'%()<>$€£−]")  # 12% is a faulty number, not a 
 ID_NAME = re.compile(
     r"|unnamed: 0|id|id_ref|row\.?names?|(sample|patient|subject)([ _.]?(id|name))?", re.IGNORECASE
 )
+_UNNAMED_INDEX = "__index_level_0__"
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|mean|average):?", re.IGNORECASE)
 
 
@@ -66,10 +67,10 @@ def read_table(
     one_of("samples", samples, ("rows", "columns"))
     one_of("decimal", decimal or ".", ".,")
     path, transpose = Path(path), samples == "columns"
-    if transpose and index is None:
-        index = True
     if files.kind(path) in (".parquet", ".pq"):
         return _parquet(path, index, transpose)
+    if transpose and index is None:
+        index = True
     if files.kind(path) in (".xlsx", ".xlsm"):
         body = Grid.under_header(path, files.worksheet(path, sheet), padded=True).labelled(index)
         if decimal != "." and decimal_mark(str(path), *body, ",") == ",":
@@ -237,23 +238,33 @@ def _parquet(path: Path, index: str | bool | None, transpose: bool) -> pd.DataFr
 
     try:
         with files.opened(path) as file:
-            stored = pq.ParquetFile(file)
-            check_cells(str(path), stored.metadata.num_rows, stored.metadata.num_columns)
-            _labels(path, "column", [name.strip() or " " for name in stored.schema_arrow.names])
-            frame: pd.DataFrame = stored.read().to_pandas()
+            table = pq.ParquetFile(file)
+            check_cells(str(path), table.metadata.num_rows, table.metadata.num_columns)
+            _labels(path, "column", [name.strip() or " " for name in table.schema_arrow.names])
+            frame: pd.DataFrame = table.read().to_pandas()
     except pa.ArrowException as error:
         raise InputError(f"{path} is not a Parquet table, or is damaged: {error}") from None
     if frame.empty:
         raise InputError(f"{path} is empty.")
-    if frame.index.name or frame.index.dtype.kind not in "iu":  # pandas stored its row labels
-        frame, index = frame.reset_index(names=frame.index.name or ""), index or index is None
+    if _UNNAMED_INDEX in frame.columns:  # another program has dropped pandas' note on it
+        frame = frame.set_index(_UNNAMED_INDEX).rename_axis(None)
+    stored = frame.index
+    if stored.nlevels == 1 and (stored.name or stored.dtype.kind not in "iu"):
+        frame, index = frame.reset_index(names=stored.name or ""), index or index is None
+    elif stored.nlevels > 1 and index not in (None, True):
+        frame = frame.reset_index()
+    # Integers that are not the positions may be all that matches these rows to their outcomes.
+    numbered = not frame.index.equals(pd.RangeIndex(len(frame)))
+    if transpose and index is None and not numbered:
+        index = True
     frame.columns = names = pd.Index([str(name).strip() for name in frame.columns])
     first = [str(cell).strip() for cell in frame.iloc[:, 0]]
-    if (position := _label_position(path, list(names), first, index)) is not None:
+    position = _label_position(path, list(names), first, index)
+    if position is not None and frame.index.nlevels == 1:
         labels = [
             str(cell).strip() for cell in frame.pop(names[position]).astype(object).fillna("")
         ]
         frame.index = _labels(path, "row", labels).rename(names[position] or None)
-    else:
+    elif index is False or not numbered:
         frame = frame.reset_index(drop=True)
     return frame.T.infer_objects() if transpose else frame

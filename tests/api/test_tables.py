@@ -5,6 +5,8 @@ import gzip
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,6 +128,37 @@ def test_a_file_of_another_format_or_none_is_refused(read, tmp_path, name):
         bs.read_table(tmp_path / name)
     with pytest.raises(bs.InputError, match=name):
         read(CLEAN, name)
+
+
+NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=list("abc"))
+ROW_LABELS = {
+    "shuffled": NUMBERS.sample(frac=1, random_state=0),
+    "filtered": NUMBERS[NUMBERS["a"] > 0],
+    "reversed range": NUMBERS[::-1],
+    "range from 3": NUMBERS[3:],
+    "two levels": NUMBERS.set_axis(pd.MultiIndex.from_product([[2, 1], list("uvwxyz")])),
+}
+
+
+@pytest.mark.parametrize("form", ROW_LABELS)
+def test_parquet_keeps_the_row_labels_that_pandas_stored(read, form):
+    frame = ROW_LABELS[form]
+    pd.testing.assert_frame_equal(read(frame.to_parquet(), "a.parquet"), frame)
+    pd.testing.assert_frame_equal(read(frame.to_parquet(), "a.parquet", samples="columns"), frame.T)
+    assert read(frame.to_parquet(), "a.parquet", index=False).index.tolist() == [*range(len(frame))]
+
+
+def test_shuffled_parquet_rows_meet_their_own_outcomes(tmp_path):
+    y, path = NUMBERS["a"] + NUMBERS["c"] / 10, tmp_path / "a.parquet"
+    expected = bs.exact(bs.Linear(NUMBERS[["a", "b"]], y)).pip
+    table = pa.Table.from_pandas(ROW_LABELS["shuffled"][["a", "b"]])
+    for stored in (table, table.replace_schema_metadata()):
+        pq.write_table(stored, path)
+        pd.testing.assert_series_equal(bs.exact(bs.Linear(bs.read_table(path), y)).pip, expected)
+
+
+def test_a_column_of_ids_goes_before_parquets_row_numbers(read):
+    assert_clean(read(EXPECTED.reset_index().set_axis([7, 2, 5]).to_parquet(), "a.parquet"))
 
 
 def test_a_cut_download_is_refused(read):
