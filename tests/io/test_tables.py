@@ -1,6 +1,8 @@
 import csv
 import datetime
 import gzip
+import re
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -8,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve import files
+from bayesieve.io import delimited, files
 from bayesieve.models import data
 
 CLEAN = "sample,study,A,B\n007,x,1.5,-2\nNA,y,0.25,1200\ns3,x,-3,4.5\n"
@@ -20,15 +22,6 @@ EXPECTED = pd.DataFrame(
     {"study": ["x", "y", "x"], "A": [1.5, 0.25, -3], "B": [-2, 1200, 4.5]}, ["007", "NA", "s3"]
 )
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **how):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return bs.read_table(tmp_path / name, **how)
-
-    return read
 
 
 def assert_clean(frame):
@@ -59,6 +52,9 @@ SAVED = {
     "title": "Tumours, second batch\n\n" + CLEAN,
     "padded title": "Tumours;;;\n;;;\n" + EUROPEAN,
     "comments": "# made by a script, version 2, today\n" * 5 + CLEAN,
+    "full-width comments": "#Sample,Study,a,b\n#STRING,STRING,NUMBER,NUMBER\n#1,1,1,1\n" + CLEAN,
+    "one full-width comment": "# made, by, a, script\n" + CLEAN.replace("sample", "tumour"),
+    "header behind a #": "# made, by, a, script\n#" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -161,6 +157,47 @@ def test_a_column_of_ids_goes_before_parquets_row_numbers(read):
     assert_clean(read(EXPECTED.reset_index().set_axis([7, 2, 5]).to_parquet(), "a.parquet"))
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+def test_a_named_encoding_is_used(read, encoding):
+    frame = read("id\tGröße\tOrt\ns1\t1\tKöln €\n".encode(encoding), encoding=encoding)
+    assert frame.to_dict() == {"Größe": {"s1": 1}, "Ort": {"s1": "Köln €"}}
+    with pytest.raises(bs.InputError, match="no encoding 'ansi-x'"):
+        read(CLEAN, encoding="ansi-x")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_size_of_a_block_changes_nothing(read, monkeypatch, form):
+    monkeypatch.setattr(delimited, "BLOCK_CELLS", 1)
+    assert_clean(read(SAVED[form]))
+
+
+def test_what_shows_only_far_down_a_file_still_counts(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CELLS", 50)
+    top = "id;A;B\n" + "".join(f"s{i};1.100;{i}\n" for i in range(150))
+    assert read(top + "z;0,5;1\n")["A"].tolist() == [1100] * 150 + [0.5]
+    assert read(top + 'z;"two\nlines";0.5\n', missing=[])["A"].tolist()[-2:] == [
+        "1.100",
+        "two\nlines",
+    ]
+    assert read(top + "s0;0.5;1\n").columns.tolist() == ["id", "A", "B"]
+    with pytest.raises(bs.InputError, match=r"line 152 .* has 2 cells"):
+        read(top + "z;0.5\n")
+    with pytest.raises(bs.InputError, match="both decimal points"):
+        read(top.replace("s0;1.100", "s0;0.5") + "z;0,5;1\n")
+
+
+def test_text_is_not_kept_while_numbers_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CELLS", 5_000)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 300))).add_prefix("g")
+    frame.assign(study="a").to_csv(tmp_path / "a.csv")
+    bs.read_table(tmp_path / "a.csv")  # so that imports are not counted
+    tracemalloc.start()
+    bs.read_table(tmp_path / "a.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 25 * frame.size
+
+
 def test_a_cut_download_is_refused(read):
     with pytest.raises(bs.InputError, match="ended before"):
         read(gzip.compress(CLEAN.encode())[:-12], "table.csv.gz")
@@ -193,7 +230,8 @@ def test_a_table_of_one_column_keeps_its_first_row(read, top, labels):
 
 
 def test_cells_are_missing_boolean_or_left_as_text(read):
-    frame = read("id;A;B;C;D\na;NA;TRUE;0,5;01\nb;;false;n.d.;1\nc;2,5;TRUE;1,5;NA\n")
+    with pytest.warns(bs.BayesieveWarning, match=r"'n\.d\.' in 'C'"):
+        frame = read("id;A;B;C;D\na;NA;TRUE;0,5;01\nb;;false;n.d.;1\nc;2,5;TRUE;1,5;NA\n")
     assert frame["A"].isna().tolist() == [True, True, False]
     assert frame["B"].tolist() == [True, False, True]
     assert frame["D"].fillna("missing").tolist() == ["01", "1", "missing"]
@@ -269,3 +307,20 @@ def test_what_pandas_writes_is_read_back_exactly(
     written = frame if samples == "rows" else frame.T
     written.to_csv(path, sep=marks[0], decimal=marks[1], quoting=quoting)
     pd.testing.assert_frame_equal(bs.read_table(path, samples), frame, check_exact=True)
+
+
+@given(st.lists(st.text('0019.-+e, "x', max_size=5), min_size=1, max_size=4))
+@settings(max_examples=150)
+def test_each_cell_is_what_csv_and_float_make_of_it(tmp_path_factory, cells):
+    path = tmp_path_factory.getbasetemp() / "cells.tsv"
+    with open(path, "w", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", quoting=len(cells) % 2)
+        writer.writerows([["id", *"abcd"[: len(cells)]], ["s", *cells]])
+    row = bs.read_table(path, decimal=".", missing=[]).loc["s"]
+    for cell, value in zip(map(str.strip, cells), row, strict=True):
+        try:
+            expected = cell if re.match(r"[-+]?0\d", cell) else float(cell or "nan")
+        except ValueError:
+            expected = cell
+        if not re.search(r"\d[, ]\d{3}", cell):  # float knows no thousands
+            np.testing.assert_equal(value, expected)

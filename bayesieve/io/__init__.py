@@ -1,0 +1,1 @@
+"""Users' files as tables, gene sets and networks."""
