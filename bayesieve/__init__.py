@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from bayesieve.inference.sampling.term import from_pymc, selection
     from bayesieve.inference.storage import load
     from bayesieve.inference.validation import cross_validate
+    from bayesieve.io.gene_sets import read_gmt
+    from bayesieve.io.geo import read_geo
+    from bayesieve.io.networks import read_edges, read_sif
+    from bayesieve.io.tables import read_table
     from bayesieve.models.distributions import Probit
-    from bayesieve.readers import read_edges, read_geo, read_gmt, read_sif
     from bayesieve.report import write_report
-    from bayesieve.tables import read_table
 
 __all__ = [
     "MRF",
@@ -82,11 +84,11 @@ _LAZY = {
     "confusion": "inference.classification",
     "cross_validate": "inference.validation",
     "load": "inference.storage",
-    "read_table": "tables",
-    "read_gmt": "readers",
-    "read_sif": "readers",
-    "read_edges": "readers",
-    "read_geo": "readers",
+    "read_table": "io.tables",
+    "read_gmt": "io.gene_sets",
+    "read_sif": "io.networks",
+    "read_edges": "io.networks",
+    "read_geo": "io.geo",
     "write_report": "report",
 }
 

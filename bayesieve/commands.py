@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 import bayesieve as bs
-from bayesieve import files
 from bayesieve.inference.posterior import Posterior
+from bayesieve.io import files
+from bayesieve.io.words import ID_NAME
 from bayesieve.models import data
 from bayesieve.models.base import Regression
 from bayesieve.models.checks import InputError, listing, probability, warn, whole_number
@@ -20,7 +21,6 @@ from bayesieve.models.effects import level_name
 from bayesieve.models.knowledge import Score
 from bayesieve.models.priors import Prior
 from bayesieve.output import check_free, unused, write_csv
-from bayesieve.tables import ID_NAME
 
 _OUTPUTS = ("result.nc", "summary.csv", "report.html")
 _SAMPLER_OPTIONS = ("precision", "time_limit", "draws", "tune", "chains")
