@@ -49,6 +49,25 @@ def note_columns(grid: Grid) -> set[int]:
     return notes
 
 
+def gene_column(grid: Grid, first: int) -> str | bool:
+    """The `index` of a matrix with genes in rows: True if the first column names them."""
+    name = grid.header[first]
+    if grid.gct or ID_NAME.fullmatch(name) or GENE_ID.fullmatch(name):
+        return True
+    if any(is_word(row[first]) for row in grid.head) and not _CHROMOSOME.fullmatch(name):
+        return True
+    ids = [at for at, other in enumerate(grid.header) if GENE_ID.fullmatch(other)]
+    if symbols := [at for at in ids if is_word(grid.head[0][at])] or ids:
+        return grid.header[symbols[0]]
+    warn(
+        [
+            f"{grid.path}: the rows are named by the column {name!r}, which may be a sample. "
+            "Say which column names them with index=."
+        ]
+    )
+    return True
+
+
 def sample_positions(
     path: Path, names: dict[int, str], notes: set[int], sample_ids: Collection[str] | None
 ) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bayesieve.io.cells import numeric_codes
-from bayesieve.io.words import is_number
+from bayesieve.io.words import NUMBER
 from bayesieve.models.checks import listing, warn
 
 type Missing = str | float | Iterable[str | float] | None
@@ -20,6 +20,9 @@ _CODE_GAP = 5
 """A code is this many times any other value, or alone in its sign. An age of 99 is none."""
 _MOST_STAND_INS = 3
 """With more different words than this among its numbers, a column is taken to be text."""
+_MOST_CODES_NAMED = 5
+_NUMBER_LIKE = re.compile(rf"{NUMBER.pattern}|\d+\+?", re.ASCII)
+"""Numbers, zero-padded codes, and an open top class such as 3+."""
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+")
 
 
@@ -45,14 +48,14 @@ def _text_columns(table: pd.DataFrame) -> list[Any]:
 
 
 def with_one_spelling(path: Path, table: pd.DataFrame, match_case: bool) -> pd.DataFrame:
-    """Levels that differ only in Unicode form or letter case get their commonest spelling."""
+    """Give one spelling to levels that differ in case, Unicode form, spaces or a full stop."""
     recased = []
     for column in _text_columns(table):
         chosen: dict[str, str] = {}
         respelled = {}
         for level in map(str, table[column].value_counts(sort=False).nlargest(len(table)).index):
             composed = unicodedata.normalize("NFC", level)
-            key = composed.casefold()
+            key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
             if match_case or _GENOTYPE.fullmatch(key):  # AA, Aa and aa are three levels
                 key = composed
             spelling = chosen.setdefault(key, composed)
@@ -65,26 +68,26 @@ def with_one_spelling(path: Path, table: pd.DataFrame, match_case: bool) -> pd.D
     if recased:
         warn(
             [
-                f"{path}: levels that differ only in letter case are read as one: "
+                f"{path}: levels that differ only in letter case or typing are read as one: "
                 f"{listing(recased)}. To keep them apart, pass match_case=True."
             ]
         )
     return table
 
 
-def warn_of_stand_ins(path: Path, table: pd.DataFrame) -> None:
-    """Name the values that look like codes for a missing value, which only the user can know."""
+def doubts_about_codes(source: object, table: pd.DataFrame) -> list[str]:
+    """A message, if values look like codes for a missing one. Only the user can know."""
     columns: dict[str, list[Any]] = {}
     for code, column in (*_numeric_stand_ins(table), *_text_stand_ins(table)):
         columns.setdefault(code, []).append(column)
-    if columns:
-        found = "; ".join(f"{code!r} in {listing(columns[code], 3)}" for code in list(columns)[:5])
-        warn(
-            [
-                f"{path} has values that may stand for a missing one, but are read as they are: "
-                f"{found}. If they do, pass missing={list(columns)[:5]!r}; if not, missing=[]."
-            ]
-        )
+    if not columns:
+        return []
+    codes = list(columns)[:_MOST_CODES_NAMED]
+    found = "; ".join(f"{code!r} in {listing(columns[code], 3)}" for code in codes)
+    return [
+        f"{source} has values that may be slips, or stand for a missing one: {found}. To read "
+        f"them as missing, pass missing={codes!r}; to confirm them as they are, missing=[]."
+    ]
 
 
 def _numeric_stand_ins(table: pd.DataFrame) -> Iterable[tuple[str, Any]]:
@@ -102,7 +105,6 @@ def _numeric_stand_ins(table: pd.DataFrame) -> Iterable[tuple[str, Any]]:
 def _text_stand_ins(table: pd.DataFrame) -> Iterable[tuple[str, Any]]:
     for column in _text_columns(table):
         counts = table[column].value_counts()
-        words = [str(level) for level in counts.index if not re.search(r"\d", str(level))]
-        numbers = [level for level in counts.index if is_number(str(level))]
-        if len(words) <= _MOST_STAND_INS and 2 * counts.loc[numbers].sum() > counts.sum():
+        words = [str(level) for level in counts.index if not _NUMBER_LIKE.fullmatch(str(level))]
+        if len(words) <= _MOST_STAND_INS and 2 * counts.loc[words].sum() < counts.sum():
             yield from ((word, column) for word in words)

@@ -81,6 +81,10 @@ def find_ends(
             "bs.read_table, and make a graph of it with networkx.from_pandas_adjacency."
         )
     shift = _row_names(header, data)
+    named = [at + shift for at, name in enumerate(header) if name]
+    if len(named) == 2 and not named_pairs(header):
+        _check_first_two(path, [row[named[0] :] for row in data])
+        return start, (named[0], named[1])
     first, second = _chosen(path, header)
     return start, (first + shift, second + shift)
 
@@ -115,9 +119,6 @@ def _row_names(header: list[str], data: list[list[str]]) -> int:
 
 def _chosen(path: Path, header: list[str]) -> Ends:
     pairs = named_pairs(header)
-    named = [at for at, name in enumerate(header) if name]
-    if not pairs and len(named) == 2:
-        return named[0], named[1]
     if len(pairs) == 1:
         return pairs[0]
     symbols = [pair for pair in pairs if "symbol" in header[pair[0]].lower()]

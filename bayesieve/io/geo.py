@@ -66,7 +66,7 @@ def read_geo(
     samples = _samples(path, notes, list(X.index), coding.missing_codes(missing))
     samples = coding.with_one_spelling(path, samples, match_case)
     if missing is None:
-        coding.warn_of_stand_ins(path, samples)
+        warn(coding.doubts_about_codes(path, samples))
     return X, samples
 
 

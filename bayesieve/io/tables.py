@@ -15,7 +15,7 @@ from bayesieve.io.h5ad import read_h5ad
 from bayesieve.io.parquet import read_parquet
 from bayesieve.io.words import TOTAL
 from bayesieve.io.workbooks import worksheet
-from bayesieve.models.checks import InputError, one_of
+from bayesieve.models.checks import InputError, one_of, warn
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def read_table(
     table = labels.one_per_name(path, table, variable_axis, repeated)
     table = coding.with_one_spelling(path, table, match_case)
     if missing is None:
-        coding.warn_of_stand_ins(path, table)
+        warn(coding.doubts_about_codes(path, table))
     return table
 
 
@@ -169,7 +169,9 @@ def _body(request: _Request, grid: Grid) -> Body:
     """Which column labels the rows, and which are data."""
     header = grid.header
     used = [at for at, name in enumerate(header) if name or any(row[at] for row in grid.head)]
-    index = True if request.transpose and request.index is None else request.index
+    index = request.index
+    if request.transpose and index is None:
+        index = annotation.gene_column(grid, used[0])
     first = [row[used[0]] for row in grid.head]
     position = labels.label_position(grid.path, [header[at] for at in used], first, index)
     label = None if position is None else used[position]

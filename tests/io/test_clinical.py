@@ -32,7 +32,7 @@ def test_the_registries_words_for_a_gap_are_missing(read, word):
     np.testing.assert_array_equal(read(column(1, word, 3))["x"], [1, np.nan, 3])
 
 
-@pytest.mark.parametrize("code", [-9, -999, 999, "unknown", "."])
+@pytest.mark.parametrize("code", [-9, -999, 999, "unknown", ".", "<0.5"])
 def test_a_likely_code_for_a_gap_is_named_and_can_be_settled(read, code):
     text = column(1, 2, code, 1, code, 2)
     with pytest.warns(bs.BayesieveWarning, match=f"'{code}' in 'x'.*missing="):
@@ -48,7 +48,9 @@ def test_a_code_matches_however_it_is_written(read):
     assert read(stored, "a.parquet", missing=-9)["x"].count() == 2
 
 
-@pytest.mark.parametrize("cells", [(-9, -4, 3), (99, 99, 64), ("01", "02", 10), ("a", "b", 1)])
+@pytest.mark.parametrize(
+    "cells", [(-9, -4, 3), (99, 99, 64), ("01", "02", 10), ("a", "b", 1), (0, 1, "3+")]
+)
 def test_ordinary_values_are_not_taken_for_codes(read, cells):
     assert read(column(*cells))["x"].notna().all()
 
@@ -58,6 +60,8 @@ def test_levels_that_differ_in_letter_case_are_one(read):
     with pytest.warns(bs.BayesieveWarning, match="POS as pos in x.*match_case"):
         assert read(text)["x"].tolist() == ["pos", "pos", "neg", "pos", "neg"]
     assert read(text, match_case=True)["x"].nunique() == 4
+    with pytest.warns(bs.BayesieveWarning, match="match_case"):
+        assert set(read(column("St Ives", "St  Ives.", "Ｓt\u00a0Ives"))["x"]) == {"St Ives"}
     assert read(column("AA", "Aa", "aa"))["x"].nunique() == 3
 
 

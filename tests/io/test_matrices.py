@@ -82,6 +82,12 @@ def test_a_matrix_that_was_turned_over_loses_its_annotation_too(read):
         read(SHIPPED["cBioPortal"][0])
 
 
+def test_a_sample_does_not_name_the_genes_in_silence(read):
+    assert_clean(read(GENES.assign(symbol=GENES.index).to_csv(index=False), samples="columns"))
+    with pytest.warns(bs.BayesieveWarning, match="'s1', which may be a sample"):
+        read(GENES.to_csv(index=False), samples="columns")
+
+
 def test_samples_that_only_resemble_annotation_are_kept(read):
     assert len(read("gene,Start,End\nA,1,2\n", samples="columns")) == 2
     assert len(read("trait,p,q,r\nage,NA,50,61\nsex,F,M,F\n", samples="columns")) == 3

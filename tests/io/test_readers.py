@@ -204,6 +204,7 @@ def test_geo_gives_samples_by_probes_and_characteristics_by_key(saved):
         ("read_sif", "A B 0.9\nC D 0.4\n", "is an edge list"),
         ("read_sif", "A\tB\tRepression\nB\tC\tUnknown\n", "is an edge list"),
         ("read_edges", ",A,B\nA,0,1\nB,1,0\n", "nodes by nodes"),
+        ("read_edges", "target,weight\nA,0.5\nB,1\n", "columns="),
         ("read_sif", "A,pp,B\n", "no edges"),
         ("read_edges", "A,B\nC,\nD,E\n", "line 2.*two names"),
         ("read_edges", "source,target\n", "no edges"),
