@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesieve.io import files
-from bayesieve.io.labels import check_names, label_position
-from bayesieve.io.words import GENE_ID
+from bayesieve.io.labels import are_distinct, check_names, label_position
+from bayesieve.io.words import GENE_ID, is_number
 from bayesieve.models.checks import InputError
 from bayesieve.models.data import check_cells
 
@@ -34,7 +34,11 @@ def read_parquet(path: Path, index: str | bool | None, genes_in_rows: bool) -> p
     names = list(frame.columns)
     if genes_in_rows and index is None and (not numbered or GENE_ID.fullmatch(names[0])):
         index = True
-    position = label_position(path, names, _as_text(frame.iloc[:, 0]), index)
+    first = _as_text(frame.iloc[:, 0])
+    measured = not are_distinct(first) or any("." in cell and is_number(cell) for cell in first)
+    if index is True and numbered and measured and not genes_in_rows:
+        index = None  # the labels that are asked for can only be the stored ones
+    position = label_position(path, names, first, index)
     if position is not None:
         labels = _as_text(frame.pop(names[position]))
         frame.index = pd.Index(labels, name=names[position] or None)

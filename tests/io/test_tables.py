@@ -140,6 +140,7 @@ ROW_LABELS = {
 def test_parquet_keeps_the_row_labels_that_pandas_stored(read, form):
     frame = ROW_LABELS[form]
     pd.testing.assert_frame_equal(read(frame.to_parquet(), "a.parquet"), frame)
+    pd.testing.assert_frame_equal(read(frame.to_parquet(), "a.parquet", index=True), frame)
     pd.testing.assert_frame_equal(read(frame.to_parquet(), "a.parquet", samples="columns"), frame.T)
     assert read(frame.to_parquet(), "a.parquet", index=False).index.tolist() == [*range(len(frame))]
 
