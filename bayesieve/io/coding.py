@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,20 +41,22 @@ def without_codes(table: pd.DataFrame, codes: Sequence[str]) -> pd.DataFrame:
     return table.mask(table.isin([*codes, *numeric_codes(codes)])) if codes else table
 
 
-def _text_columns(table: pd.DataFrame) -> list[Any]:
+def _levels(table: pd.DataFrame) -> Iterator[tuple[Any, Counter[str]]]:
+    """Each column of text, and how often each of its levels occurs."""
     kinds = table.dtypes
     textual = [kind for kind in set(kinds) if pd.api.types.is_string_dtype(kind)]
-    names = table.columns[kinds.isin(textual)]
-    return [name for name in names if pd.api.types.infer_dtype(table[name]) == "string"]
+    text = table.loc[:, kinds.isin(textual).to_numpy()]
+    for name, cells in zip(text.columns, text.to_numpy(object).T, strict=True):
+        yield name, Counter(cell for cell in cells if isinstance(cell, str))
 
 
 def with_one_spelling(path: Path, table: pd.DataFrame, match_case: bool) -> pd.DataFrame:
     """Give one spelling to levels that differ in case, Unicode form, spaces or a full stop."""
     recased = []
-    for column in _text_columns(table):
+    for column, counts in _levels(table):
         chosen: dict[str, str] = {}
         respelled = {}
-        for level in map(str, table[column].value_counts(sort=False).nlargest(len(table)).index):
+        for level, _ in counts.most_common():
             composed = unicodedata.normalize("NFC", level)
             key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
             if match_case or _GENOTYPE.fullmatch(key):  # AA, Aa and aa are three levels
@@ -103,8 +106,8 @@ def _numeric_stand_ins(table: pd.DataFrame) -> Iterable[tuple[str, Any]]:
 
 
 def _text_stand_ins(table: pd.DataFrame) -> Iterable[tuple[str, Any]]:
-    for column in _text_columns(table):
-        counts = table[column].value_counts()
-        words = [str(level) for level in counts.index if not _NUMBER_LIKE.fullmatch(str(level))]
-        if len(words) <= _MOST_STAND_INS and 2 * counts.loc[words].sum() < counts.sum():
+    for column, counts in _levels(table):
+        words = [level for level in counts if not _NUMBER_LIKE.fullmatch(level)]
+        mostly_numbers = 2 * sum(counts[word] for word in words) < counts.total()
+        if mostly_numbers and len(words) <= _MOST_STAND_INS:
             yield from ((word, column) for word in words)

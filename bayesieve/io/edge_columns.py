@@ -59,7 +59,7 @@ def find_ends(
             names = [name.lstrip("# ") for name in row]
             wanted = [str(column).lstrip("# ") for column in columns]
             if set(wanted) <= set(names):
-                shift = _row_names(row, head[at + 1 :])
+                shift = _shift(path, row, head[at + 1 :])
                 return at + 1, (names.index(wanted[0]) + shift, names.index(wanted[1]) + shift)
         raise InputError(f"{path} has no header with the columns {listing(columns)}.")
 
@@ -80,7 +80,7 @@ def find_ends(
             f"{path} is a matrix of nodes by nodes, not a list of edges. Read it with "
             "bs.read_table, and make a graph of it with networkx.from_pandas_adjacency."
         )
-    shift = _row_names(header, data)
+    shift = _shift(path, header, data)
     named = [at + shift for at, name in enumerate(header) if name]
     if len(named) == 2 and not named_pairs(header):
         _check_first_two(path, [row[named[0] :] for row in data])
@@ -103,18 +103,28 @@ def _header(head: list[list[str]]) -> tuple[list[str] | None, int]:
                 return row, at + 1
     start = next((at for at in plain if reach(head[at]) > 1), plain[0])
     row, below = head[start], [head[at] for at in plain if at > start]
-    numbered = _row_names(row, below) and all(is_number(other[0]) for other in below)
+    numbered = _may_have_row_names(row, below) and all(is_number(other[0]) for other in below)
     if below and (heads(row, below) or numbered or (not row[0] and width > 2)):
         return row, start + 1
     return None, start
 
 
-def _row_names(header: list[str], data: list[list[str]]) -> int:
-    """1 if the rows start with names that have no header cell, as R writes them; else 0."""
-    wider = commonest(map(len, data)) == len(header) + 1 == max(map(reach, data), default=0)
-    distinct = len({row[0] for row in data}) == len(data)
-    nodes = {name for row in data for name in row[1:3] if not is_number(name)}
-    return int(wider and distinct and not any(row[0] in nodes for row in data))
+def _may_have_row_names(header: list[str], data: list[list[str]]) -> bool:
+    """Whether each row has a cell more than the header, and starts differently."""
+    wider = commonest(map(reach, data)) == len(header) + 1
+    return wider and len({row[0] for row in data}) == len(data)
+
+
+def _shift(path: Path, header: list[str], data: list[list[str]]) -> int:
+    """1 if the rows start with numbers that have no header cell, as R writes them; else 0."""
+    if not _may_have_row_names(header, data):
+        return 0
+    if all(is_number(row[0]) for row in data) and not any(map(is_number, data[0][1:3])):
+        return 1
+    raise InputError(
+        f"{path} has rows such as {listing(data[0])} with a cell more than its header, which may "
+        "be the first or the last. Give the positions of an edge's two ends with columns=."
+    )
 
 
 def _chosen(path: Path, header: list[str]) -> Ends:

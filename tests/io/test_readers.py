@@ -111,6 +111,7 @@ def test_of_several_pairs_of_names_the_symbols_are_taken(saved, text, ids):
     [
         ("A binds B\nB binds C\n", (0, 2)),
         ("1,A,B\n2,B,C\n", (1, 2)),
+        ("from,to\nA,B,0.5\nB,C,0.1\n", (0, 1)),
         ("A\t0.5\tB\nB\t0.7\tC\n", (0, 2)),
         ("db,left,right,score\nKEGG,A,B,1\nGO,B,C,2\n", ("left", "right")),
         ("db,left,right\nKEGG,A,B\nGO,B,C\n", ("left", "right")),
