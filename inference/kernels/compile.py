@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,16 +11,36 @@ import numba
 
 # Sums may be reordered, so that they vectorise, but infinities keep their meaning.
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_FOLDER = Path(__file__).parent
+# Not the families, which the kernels call by address.
+_SOURCES = sorted([*_FOLDER.glob("*.py"), *_FOLDER.glob("moves/*.py")])
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
     function.__qualname__ += f"_{_VERSION}"
-    options |= {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
-    jit = numba.njit(fastmath=_FAST, error_model="numpy", **options)
-    return cast(F, jit(function))
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    jit = partial(numba.njit, function, fastmath=_FAST, error_model="numpy", **options)
+    return cast(F, _cached_if_possible(jit))
+
+
+def _cached_if_possible(jit: Callable[..., Any]) -> Any:
+    try:
+        return jit(cache=True)
+    except RuntimeError:  # numba has no folder that it may write to
+        _say_uncached()
+        return jit(cache=False)
+
+
+@cache
+def _say_uncached() -> None:
+    warnings.warn(
+        "No folder can keep the compiled sampler, so each process compiles it again. Set the "
+        "environment variable NUMBA_CACHE_DIR to a folder that you can write to.",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -29,3 +51,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def hot[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, and so needs no reference counting."""
     return _compiled(function, _nrt=False)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a family's function now, to be called by address. It may not allocate."""
+    options = {"fastmath": _FAST, "error_model": "numpy", "_nrt": False}
+    return _cached_if_possible(
+        lambda cache: numba.cfunc(signature, cache=cache, **options)(function)
+    )

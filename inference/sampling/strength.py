@@ -13,11 +13,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesieve.inference.kernels import scores as score_kernels
-from bayesieve.inference.kernels.slots import sample_prior
-from bayesieve.inference.kernels.types import Prior, Target
+from bayesieve.inference.kernels.moves.slots import sample_prior
+from bayesieve.inference.kernels.types import PriorTables, Target
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.run import Job
+from bayesieve.inference.sampling.cover_cost import CoverSizes
+from bayesieve.inference.sampling.run import Problem
 from bayesieve.inference.sampling.target import tilted
 from bayesieve.inference.workers import Map
 from bayesieve.models.checks import Array, Floats, InputError
@@ -26,26 +27,36 @@ from bayesieve.models.priors import SubsetPrior
 
 _TUNE, _BURN, _DRAWS, _PRIOR_DRAWS = 200, 40, 400, 10_000
 
+_UNSEEN = 1e-6
+"""The prior probability of sizes that a chain of `_PRIOR_DRAWS` draws is unlikely to visit."""
+
 type Rungs = list[tuple[float, Floats]]
 """Strengths, each with the scores that were drawn at it."""
 
 
 def learn(
-    job: Job, spread: Map[Job], rng: np.random.Generator, show: Callable[[str, float], None]
+    problem: Problem,
+    spread: Map[Problem],
+    rng: np.random.Generator,
+    show: Callable[[str, float], None],
 ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
     """The rows of `Posterior.knowledge`, and each source's evidence curve."""
-    only = job.scores[0]
-    nothing_to_learn = len(job.scores) == 1 and only.bounds[0] == only.bounds[1]
+    if not problem.scores:
+        return [], {}
+    for score in problem.scores:
+        _room(problem.target, score)  # to refuse before any source is walked
+    only = problem.scores[0]
+    nothing_to_learn = len(problem.scores) == 1 and only.bounds[0] == only.bounds[1]
     ends = [
         (source, end)
-        for source, score in enumerate(job.scores)
+        for source, score in enumerate(problem.scores)
         for end in dict.fromkeys((max(score.bounds[1], 0.0), min(score.bounds[0], 0.0)))
         if end or not any(score.bounds)
     ]
     seeds = rng.spawn(len(ends))
     tasks = [(*end, not nothing_to_learn, seed) for end, seed in zip(ends, seeds, strict=True)]
-    priors: list[Rungs] = [[] for _ in job.scores]
-    posteriors: list[Rungs] = [[] for _ in job.scores]
+    priors: list[Rungs] = [[] for _ in problem.scores]
+    posteriors: list[Rungs] = [[] for _ in problem.scores]
     show("Weighing the knowledge", 0)
     for done, (prior, posterior) in enumerate(spread(_walk, tasks)):
         priors[ends[done][0]] += prior
@@ -54,12 +65,12 @@ def learn(
 
     rows: list[dict[str, Any]] = []
     curves: dict[str, Array] = {}
-    for source, score in enumerate(job.scores):
+    for source, score in enumerate(problem.scores):
         low, high = _searchable(score, priors[source])
         grid = np.unique(np.linspace(low, high, 201))
         evidence = np.full(len(grid), np.nan)
         if not nothing_to_learn:
-            cost, edges = _dense_subsets(job.target.prior, score)
+            cost, edges = _dense_subsets(problem.target.prior, score)
             known = (cost + np.outer(grid, edges)).max(axis=1)
             normaliser = np.maximum(log_moments(priors[source], grid), known)
             evidence = log_moments(posteriors[source], grid) - normaliser
@@ -93,7 +104,7 @@ def _searchable(score: ScoreTable, prior: Rungs) -> tuple[float, float]:
         raise InputError(
             f"At strength {score.bounds[0]:g}, {score.name} pulls the prior to subsets far "
             f"larger than the base prior expects. Use a strength of at most {high:.2g}, or give "
-            "the prior a max_size."
+            "the prior a max_size, or a lower one."
         )
     return low, high
 
@@ -102,7 +113,8 @@ def warnings(rows: list[dict[str, Any]]) -> list[str]:
     """What to say when the best strength is the last before the prior runs away."""
     return [
         f"The evidence for {row['source']} still rose at strength {row['strength']:g}, beyond "
-        "which the prior runs away to huge subsets. Give the prior a max_size to search further."
+        "which the prior runs away to huge subsets. To search further, give the prior a "
+        "max_size, or a lower one."
         for row in rows
         if row["chosen"] and row["cut_short"]
     ]
@@ -114,41 +126,62 @@ def _ladder(end: float) -> list[float]:
     return [float(np.copysign(step, end)) for step in steps if step < abs(end)] + [end]
 
 
-def _walk(job: Job, task: tuple[int, float, bool, np.random.Generator]) -> tuple[Rungs, Rungs]:
+def _walk(
+    problem: Problem, task: tuple[int, float, bool, np.random.Generator]
+) -> tuple[Rungs, Rungs]:
     source, end, with_data, rng = task
-    score = job.scores[source]
-    prior = _walk_prior(rng, job.target, score, end)
+    score = problem.scores[source]
+    prior = _walk_prior(rng, problem.target, score, end)
     if not with_data:
         return prior, []
-    chain, posterior = Chain.start(rng, job.target, job.g, _TUNE), []
-    chain.draw(job.target, job.moves, _TUNE)
+    chain, posterior = Chain.start(rng, problem.target, problem.g, _TUNE), []
+    chain.draw(problem.target, problem.moves, _TUNE)
     for strength, _ in prior:
-        target = tilted(job.target, score, strength)
-        subsets = chain.draw(target, job.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
+        target = tilted(problem.target, score, strength)
+        subsets = chain.draw(target, problem.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
         values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
         posterior.append((strength, np.array(values)))
     return prior, posterior
 
 
-def _room(base: SubsetPrior) -> tuple[int, float]:
-    """The size that counts as running away, which a capped prior never reaches; the mean size."""
+def _room(target: Target, score: ScoreTable) -> tuple[int, CoverSizes | None]:
+    """The size that counts as running away, and the sizes of covers if their cost has set it.
+
+    A capped prior never runs away, unless its covers are too dear at the cap.
+    """
+    base = SubsetPrior(target.prior.by_size, target.prior.by_column)
     p, cap, mass = len(base.by_column), base.sizes[-1], base.size_probabilities()
-    mean, tail = float(mass @ np.arange(p + 1)), int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
-    return cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean) + 10)), mean
+    tail = int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
+    room = cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * _mean_size(base)) + 10))
+    if score.kind != "cover":
+        return room, None
+    jumps_to = target.prior.largest if target.saturates else 0
+    covers = CoverSizes.of(score, base.by_column, max(min(room, cap), jumps_to))
+    if jumps_to > covers.passable:
+        raise covers.refusal()
+    if cap <= covers.bearable or room <= covers.passable:
+        return room, None
+    if mass[covers.passable :].sum() > _UNSEEN:
+        raise covers.refusal()
+    return covers.passable, covers
+
+
+def _mean_size(base: SubsetPrior) -> float:
+    mass = base.size_probabilities()
+    return float(mass @ np.arange(len(mass)))
 
 
 def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end: float) -> Rungs:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
-    room, mean = _room(base)
+    (room, covers), mean = _room(target, score), _mean_size(base)
     cost, edges = (part[room:] for part in _dense_subsets(target.prior, score))
     # Short of where one huge subset outweighs the rest, since its many neighbours add to it.
     tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
     linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + 1e-9
     share = softmax(base.by_column) + 0.5 * linked / linked.sum()
-    proposal = tuning.from_shares(
-        target, share, np.ones(len(share)), size=mean, vacancies=max(1.0, mean)
-    )
+    proposal = tuning.from_shares(target, share, np.ones(len(share)))
+    proposal = proposal._replace(size=mean, vacancies=max(1.0, mean))
     first = base.draw(rng, room - 1)
     subset, size = np.resize(np.append(first, 0), room), len(first)
     moves = 10 if score.kind == "cover" else 40
@@ -158,12 +191,14 @@ def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end
         values = np.empty(_PRIOR_DRAWS * 11 // 10)
         size = sample_prior(rng, prior, proposal, subset, size, moves, values)
         if size == room:
+            if covers and strength <= 0:  # not pulled there: the base prior reaches this size
+                raise covers.refusal()
             break
         rungs.append((strength, values[-_PRIOR_DRAWS:]))
     return rungs
 
 
-def _dense_subsets(prior: Prior, score: ScoreTable) -> tuple[Floats, Floats]:
+def _dense_subsets(prior: PriorTables, score: ScoreTable) -> tuple[Floats, Floats]:
     """The log base prior and the MRF score of a dense subset of each size.
 
     A chain can sit for ever among sparse subsets while a few dense ones hold the prior's mass.
