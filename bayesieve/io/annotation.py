@@ -1,14 +1,16 @@
 """What a matrix of genes holds besides measurements: notes on the genes, and leftover reads."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bayesieve.io.grid import Grid
 from bayesieve.io.words import COUNTER, GENE_ID, ID_NAME, TOTAL, is_number, is_word
 from bayesieve.models.checks import InputError, listing, warn
+from bayesieve.models.labels import positions
 
 _NOTE = re.compile(
     r"name|(gene[ _.]?)?(description|title|(bio)?type|length)|eff(ective)?[ _.]?length|cytoband"
@@ -69,7 +71,7 @@ def gene_column(grid: Grid, first: int) -> str | bool:
 
 
 def sample_positions(
-    path: Path, names: dict[int, str], notes: set[int], sample_ids: Collection[str] | None
+    path: Path, names: dict[int, Any], notes: set[int], sample_ids: pd.Index | None
 ) -> list[int]:
     """Which of the names are samples: those in `sample_ids`, or else all but the notes.
 
@@ -78,8 +80,9 @@ def sample_positions(
     if sample_ids is None:
         samples = [at for at in names if at not in notes]
     else:
-        samples = [at for at, name in names.items() if name in sample_ids or not name]
-        if not any(names[at] for at in samples):
+        found = positions(pd.Index(list(names.values())), sample_ids) >= 0
+        samples = [at for at, has in zip(names, found, strict=True) if has or names[at] == ""]
+        if not found.any():
             raise InputError(
                 f"{path} has the samples {listing(names.values(), 4)}, but the outcomes are for "
                 f"{listing(sample_ids, 4)}. Check samples= and the column of ids in both tables."

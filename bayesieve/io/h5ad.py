@@ -12,7 +12,7 @@ from bayesieve.models.data import check_cells
 
 def read_h5ad(path: Path, layer: str | None, index: str | bool | None) -> pd.DataFrame:
     """`X`, a layer, "raw" or "obs", with one row per cell. The file's other parts stay on disk."""
-    import h5py  # type: ignore[import-untyped]
+    import h5py
 
     try:
         from anndata.io import read_elem

@@ -1,6 +1,6 @@
 """A table in any format, with one row per sample."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,7 @@ class _Request:
     path: Path
     transpose: bool
     index: str | bool | None
-    sample_ids: Collection[str] | None
+    sample_ids: pd.Index | None
     missing: list[str]
     decimal: str | None
 
@@ -94,7 +94,7 @@ def read_table(
     one_of("decimal", decimal or ".", ".,")
     one_of("repeated", repeated or "first", labels.RULES)
     path, transpose = Path(path), samples == "columns"
-    ids = None if sample_ids is None else dict.fromkeys(map(str, sample_ids))
+    ids = None if sample_ids is None else pd.Index(list(sample_ids)).unique()
     request = _Request(path, transpose, index, ids, coding.missing_codes(missing), decimal)
     kind = files.kind(path)
     if layer is not None and kind != ".h5ad":
@@ -209,7 +209,7 @@ def _sample_rows(request: _Request, table: pd.DataFrame) -> pd.DataFrame:
     """The rows that are samples. A matrix that was turned over still has its row of Entrez ids."""
     if request.sample_ids is None and table.index.dtype.kind in "iu":
         return table
-    names = dict(enumerate(map(str, table.index.tolist())))
-    notes = {at for at, name in names.items() if name.lower().startswith("entrez")}
+    names = dict(enumerate(table.index.tolist()))
+    notes = {at for at, name in names.items() if str(name).lower().startswith("entrez")}
     kept = annotation.sample_positions(request.path, names, notes, request.sample_ids)
     return table if len(kept) == len(table) else table.iloc[kept]

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anndata
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,6 +123,66 @@ def test_a_level_is_known_whatever_else_its_column_holds(table, run, no_report):
     np.testing.assert_allclose(read("out.csv")["mean"], expected.iloc[:2])
 
 
+def assert_fitted(X, y):
+    expected = bs.exact(bs.Linear(X, y), progressbar=False).pip
+    fitted = bs.load("bayesieve-fit/result.nc")
+    assert len(fitted.model.y) == len(y)
+    pd.testing.assert_series_equal(fitted.pip, expected, check_names=False)
+
+
+@pytest.mark.filterwarnings("default::bayesieve.BayesieveWarning")
+def test_a_portals_pair_of_files_gives_the_clean_fit(table, run, no_report):
+    genes = table.iloc[:, :4].T
+    genes = pd.concat([genes, genes.iloc[:1] - 1, genes.iloc[:1].set_axis([""])])
+    genes.insert(0, "tau", 1e5)
+    genes.to_csv("mrna.txt", sep="\t", index_label="Hugo_Symbol")
+    clinic = table[["y"]].iloc[3:].astype(object).assign(site="Köln")
+    clinic.iloc[:2, 0] = "[Not Available]", -999
+    comments = "#Sample\tY\tSite\n#STRING\tNUMBER\tSTRING\n"
+    Path("clinic.txt").write_text(comments + clinic.to_csv(sep="\t"), "utf-16")
+    command = "fit mrna.txt --samples columns --outcome clinic.txt --response y --quiet"
+    command += " --drop-incomplete rows"
+    for named, option in [
+        ("--encoding 'utf-16'", "--encoding clinic.txt=utf-16"),
+        ("--repeated 'highest'", "--repeated highest"),
+        ("pass --missing '-999'; to confirm", "--missing -999"),
+    ]:
+        assert named in run(command, 2).err
+        command += f" {option}"
+    assert "'tau', '000', '001', '002'" in run(command).err
+    assert_fitted(table.iloc[5:, :4], table["y"].iloc[5:])
+
+
+@pytest.mark.filterwarnings("default::bayesieve.BayesieveWarning")
+def test_samples_without_an_outcome_are_left_out_on_request(table, run, no_report):
+    X = table.iloc[:, :4].reset_index(drop=True)
+    X.sample(frac=1, random_state=0).to_parquet("x.parquet")
+    y = table["y"].reset_index(drop=True).iloc[:-2]
+    y.to_csv("y.csv", index_label="id")
+    command = "fit x.parquet --outcome y.csv --response y --quiet"
+    assert "--drop-incomplete rows" in run(command, 2).err
+    assert "those 2 are left out" in run(f"{command} --drop-incomplete rows").err
+    assert_fitted(X.iloc[:-2], y)
+
+
+def test_an_h5ad_file_brings_its_own_outcomes(table, run, no_report):
+    X = table.iloc[:, :4]
+    cells = anndata.AnnData(X**2, table[["y", "study"]], layers={"log": X.to_numpy()})
+    cells.write_h5ad("cells.h5ad")
+    run("fit cells.h5ad --layer log --response y --quiet")
+    assert_fitted(X, table["y"])
+
+
+@pytest.mark.parametrize("columns", ["left right", "2 3"])
+def test_the_ends_of_a_networks_edges_can_be_named(table, run, no_report, columns):
+    Path("net.csv").write_text("db,left,right,score\nKEGG,c,=1+1,1\nGO,c,d,2\n")
+    run(f"{FIT} --network net.csv --network-columns {columns} --strength 1")
+    knowledge = bs.MRF(nx.Graph([("c", "=1+1"), ("c", "d")]), strength=1)
+    model = bs.Linear(table.iloc[:, :4], table["y"], knowledge=knowledge)
+    expected = bs.exact(model, progressbar=False).pip
+    np.testing.assert_allclose(bs.load("bayesieve-fit/result.nc").pip, expected)
+
+
 def test_numbered_samples_are_not_fitted_as_a_column(table, run, no_report):
     table.set_axis(pd.RangeIndex(1, 61, name="mouse")).to_csv("data.csv")
     assert "--id mouse" in run(FIT, 2).err
@@ -149,6 +211,11 @@ def test_numbered_samples_are_not_fitted_as_a_column(table, run, no_report):
         (f"{FIT} --fdr 5", "--fdr"),
         (f"{FIT} --seed -1", "--seed"),
         (f"{FIT} --strength 1", "needs --pathways"),
+        (f"{FIT} --network-columns a b", "needs --network"),
+        (f"{FIT} --network data.csv", "with --network-columns."),
+        (f"{FIT} --encoding other.csv=cp1252", "no file other.csv"),
+        (f"{FIT} --layer raw", "--layer is for h5ad"),
+        (f"{FIT} --no-id --outcome data.csv", "needs ids"),
         (f"{FIT} --engine exact --draws 5", "--engine sample"),
         (f"{FIT} --outcome data.csv --outcome-id c", "lacks the samples"),
         (f"{FIT} -o data.csv", "Not a directory"),

@@ -1,29 +1,11 @@
-"""The command line: its arguments, and how it reports a mistake."""
+"""The commands and their options."""
 
 import argparse
-import re
-import sys
-import warnings
-from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
-from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, NoReturn
 
 from bayesieve.models.checks import InputError
-
-# Messages are written for Python. These make their remedies the command line's.
-_AS_OPTIONS = {
-    r"\b(positive|decimal|sheet|precision|draws|tune|chains|checkpoint)=": r"--\1 ",
-    r"\btime_limit=": "--time-limit ",
-    r"\bmax_size\b=?": "--max-size ",
-    r"\bstandardize_within\b=?": "--standardize-within ",
-    r"bs\.(sample|exact)\b(\(model\))?": r"--engine \1",
-    r"or take it out of X\b": "or name it in --groups, --covariates or --exclude",
-    r"\s+": " ",
-    r" ([.,;)])(?=[ .,;]|$)": r"\1",
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +21,9 @@ def _g(text: str) -> float | str:
 
 
 def _add_tables(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", type=Path, help="CSV, TSV, xlsx, Parquet or a GEO series matrix")
+    parser.add_argument(
+        "table", type=Path, help="CSV, TSV, GCT, xlsx, Parquet, h5ad or a GEO series"
+    )
     add = parser.add_argument_group("reading the tables").add_argument
     add("--samples", choices=("rows", "columns"), default="rows", help="where the table has them")
     add("--outcome", type=Path, metavar="TABLE", help="a second table, with one row per sample")
@@ -48,6 +32,21 @@ def _add_tables(parser: argparse.ArgumentParser) -> None:
     add("--no-id", dest="id", action="store_false", default=None, help="the table has no ids")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if the file is unclear")
     add("--sheet", help="the table's sheet, in a workbook with several")
+    add("--layer", help="the matrix of an h5ad file: a layer, or raw; default: X")
+    add(
+        "--encoding",
+        action="append",
+        default=[],
+        metavar="[FILE=]NAME",
+        help="such as cp1252 or utf-16, for every text file or for one; default: utf-8",
+    )
+    add(
+        "--repeated",
+        choices=("highest", "sum", "mean", "first"),
+        help="make one of genes that share a name, and leave out those without a name",
+    )
+    add("--missing", nargs="*", metavar="CODE", help="codes for a missing value, such as -9")
+    add("--match-case", action="store_true", help="keep apart levels such as pos and Pos")
 
 
 def _add_output(parser: argparse.ArgumentParser, what: str, default: str) -> None:
@@ -73,7 +72,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--groups", **names, help="a random intercept for each, such as the study")
     add("--covariates", **names, help="always in the model")
     add("--exclude", **names, help="left out")
-    add("--drop-incomplete", choices=("rows", "columns"), help="leave out those with empty cells")
+    add("--drop-incomplete", choices=("rows", "columns"), help="leave out those with gaps")
     add("--standardize-within", metavar="COLUMN", help="scale the candidates within each level")
 
     add = parser.add_argument_group("the model").add_argument
@@ -86,8 +85,14 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--max-size", type=int, metavar="N", help="the most columns in a model")
     add("--g", type=_g, help="a number (default: the samples), hyper-g or zellner-siow")
     add("--interactions", action="store_true", help="all products of the selected columns")
-    add("--pathways", type=Path, metavar="GMT", help="gene sets that tilt the prior")
+    add("--pathways", type=Path, metavar="GMT", help="gene sets (GMT or GMX) that tilt the prior")
     add("--network", type=Path, metavar="FILE", help="a SIF file or edge list that tilts the prior")
+    add(
+        "--network-columns",
+        nargs=2,
+        metavar="COLUMN",
+        help="the two ends in an edge list, by name or by position from 1",
+    )
     add("--strength", type=float, nargs="+", metavar="X", help="their strength, or its range")
     add("--fdr", type=float, default=0.1, help="the selection's false discovery rate; default: 0.1")
 
@@ -102,7 +107,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FOLDER", "bayesieve-fit")
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
     parser = _Parser(prog="bayesieve", description="Bayesian variable selection.")
     parser.add_argument("--version", action="version", version=version("bayesieve"))
     commands = parser.add_subparsers(dest="command", required=True)
@@ -120,32 +126,3 @@ def _parser() -> argparse.ArgumentParser:
     _add_run(demo, 1)
     _add_output(demo, "HTML", "bayesieve-demo.html")
     return parser
-
-
-def _say(kind: str, message: object) -> None:
-    text = str(message)
-    for python, option in _AS_OPTIONS.items():
-        text = re.sub(python, option, text)
-    print(f"bayesieve: {kind}: {text}", file=sys.stderr)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, TextIOWrapper):  # a name that the console lacks must not end a fit
-        sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-        try:
-            options = _parser().parse_args(words, argparse.Namespace(words=words))
-            module = "demo" if options.command == "demo" else "commands"
-            return int(getattr(import_module(f"bayesieve.{module}"), options.command)(options))
-        except (InputError, OSError) as error:
-            _say("error", error)
-            return 2
-        except MemoryError:
-            _say("error", "The machine ran out of memory. Use fewer columns, or fewer --cores.")
-            return 2
-        except KeyboardInterrupt:
-            _say("error", "Interrupted.")
-            return 130

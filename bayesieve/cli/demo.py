@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 import bayesieve as bs
-from bayesieve.commands import run_options
+from bayesieve.cli.engine import run_options
+from bayesieve.cli.output import check_free, unused
 from bayesieve.models.checks import whole_number
-from bayesieve.output import check_free, unused
 
 LARGEST_Z = 4.0
 """A right sampler passes it on one of twelve genes in about one run of a thousand."""

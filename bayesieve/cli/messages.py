@@ -1,0 +1,31 @@
+"""Errors and warnings as one line, in the command line's terms."""
+
+import re
+import sys
+
+# Messages are written for Python. These make their remedies the command line's.
+_AS_OPTIONS = {
+    r"\b(positive|decimal|sheet|precision|draws|tune|chains|checkpoint)=": r"--\1 ",
+    r"\b(encoding|repeated|samples|layer)=": r"--\1 ",
+    r"\bmissing=\[\]": "--missing with no code",
+    r"\bmissing=\[(.*)\];": r"--missing \1;",
+    r"(?<='), (?='[^;]*'; to confirm)": " ",
+    r"\bmatch_case=True": "--match-case",
+    r"\bcolumns=": "--network-columns ",
+    r"\bindex=": "--id ",
+    r"\btime_limit=": "--time-limit ",
+    r"\bmax_size\b=?": "--max-size ",
+    r"\bstandardize_within\b=?": "--standardize-within ",
+    r"bs\.(sample|exact)\b(\(model\))?": r"--engine \1",
+    r"or take it out of X\b": "or name it in --groups, --covariates or --exclude",
+    r"\s+": " ",
+    r" ([.,;)])(?=[ .,;]|$)": r"\1",
+}
+
+
+def say(kind: str, message: object) -> None:
+    """Write a message to standard error."""
+    text = str(message)
+    for python, option in _AS_OPTIONS.items():
+        text = re.sub(python, option, text)
+    print(f"bayesieve: {kind}: {text}", file=sys.stderr)

@@ -1,0 +1,59 @@
+"""`bayesieve predict`."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+import bayesieve as bs
+from bayesieve.cli.inputs import check_codes, read_samples, take
+from bayesieve.cli.output import check_free, write_csv
+from bayesieve.models import data
+from bayesieve.models.base import Regression
+from bayesieve.models.checks import InputError, listing, warn
+
+
+def predict(options: Namespace) -> int:
+    """Write the prediction of a saved result, with its interval, for each sample of a table."""
+    check_free(
+        [options.output], options.overwrite, (options.result, options.table, options.outcome)
+    )
+    post = bs.load(options.result)
+    model = post.model
+    if not isinstance(model, Regression):
+        raise InputError(f"{options.result} is one term of a larger model, and cannot predict.")
+    if any(e.slopes is not None or e.Z is not None for e in model.effects):
+        raise InputError("This model has random slopes or its own Z. Predict from it in Python.")
+    if options.repeated == "highest":
+        warn(
+            [
+                "--repeated highest chooses by the new samples' means, so it may take another "
+                "probe than the fit did. To be sure, fit and predict with unique ids, by --id."
+            ]
+        )
+    X, known = read_samples(options, ids=model.X.index.name)
+    X = data.same_columns(str(options.table), X, model.columns)
+    new: dict[str, Any] = {"X": X, "groups": _groups(model, known)}
+    if model.covariates is not None:
+        names = model.covariates.columns
+        new["covariates"] = take(known, list(map(str, names))).set_axis(names, axis=1)
+    check_codes(options, X, new.get("covariates"))
+    table = post.predict_interval(**new)
+    if isinstance(model, bs.ProbitMixed):
+        table = table.rename(columns={"mean": "probability"}).assign(label=post.classify(**new))
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    write_csv(table.rename_axis(str(table.index.name or "sample")), options.output)
+    print(f"Wrote {len(table):,} predictions to {options.output}.")
+    return 0
+
+
+def _groups(model: Regression, known: pd.DataFrame) -> list[bs.RandomEffect]:
+    effects = []
+    for effect, factor in zip(model.effects, model.factors, strict=True):
+        names = list(map(str, effect.groups.columns))
+        if not (given := set(names) <= set(known.columns)):
+            warn([f"There is no column {listing(names)}, so its effect is integrated over."])
+        effects.append(bs.RandomEffect(known[names] if given else None, name=factor.name))
+    if model.standardization is not None:
+        effects.append(bs.RandomEffect(take(known, [model.standardization.scales.name])))
+    return effects
