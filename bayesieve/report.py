@@ -16,11 +16,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesieve import plots
-from bayesieve.inference.running.checkpoint import PathLike, atomically
 from bayesieve.inference.results.posterior import LEADING, Posterior
+from bayesieve.inference.running.checkpoint import PathLike, atomically
 from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.model import Regression
-from bayesieve.models.probit import ProbitMixed
 
 _LIBRARIES = ("bayesieve", "pymc", "arviz", "numba", "numpy", "scipy", "pandas")
 _MOST_ROWS = 200
@@ -65,7 +64,8 @@ def write_report(
     page = _template().render(
         post=post,
         response=model.y.name if isinstance(model, Regression) else None,
-        positive=model.labels[1] if isinstance(model, ProbitMixed) else None,
+        positive=model.labels[-1] if isinstance(model, Regression) and model.labels else None,
+        family=model.family if isinstance(model, Regression) else None,
         sampled=sampled,
         fdr=fdr,
         selected=selected,
@@ -104,14 +104,15 @@ def _image(plot: Callable[..., Any], subject: object, rows: int) -> str:
 
 def _settings(post: Posterior) -> dict[str, object]:
     """The model's description, its remaining plain arguments, and those of the run."""
-    described = {key: value for key, value in post.model._settings().items() if value}
+    described = post.model.settings()
     run = {key: value for key, value in post.info.items() if not isinstance(value, bool)}
+    run["command"] = post.command
     plain = {
         key.replace("_", " "): f"{value:.4g}" if isinstance(value, float) else value
         for key, value in (post.model.arguments() | run).items()
         if isinstance(value, int | float | str)
     }
-    for factor in post.model.design.training.factors:
+    for factor in post.model.factors:
         plain[f"variance of {factor.name}"] = (
             f"inverse-gamma{factor.variance_prior}"
             if (wishart := factor.covariance_prior) is None

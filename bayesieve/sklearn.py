@@ -11,11 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesieve.inference import engines
-from bayesieve.models.model import Knowledge, Regression
+from bayesieve.model import Linear, ProbitMixed
 from bayesieve.models.checks import Array, Floats, InputError, listing
-from bayesieve.models.linear import Linear
+from bayesieve.models.inputs.building import Knowledge
+from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior
-from bayesieve.models.probit import ProbitMixed
 
 
 class _Selection(BaseEstimator):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 import bayesieve as bs
-from bayesieve.inference.validation import probit_scores
+from bayesieve.models.families.binary import probability_scores
 
 
 def lasso(X, y, X_new):
@@ -40,7 +40,7 @@ def main():
             X[~held].to_numpy(), y[~held], X[held].to_numpy()
         )
     rows = {
-        (f"{name} ({held.sum()})", method): probit_scores(y[held], predicted.loc[held, method])
+        (f"{name} ({held.sum()})", method): probability_scores(y[held], predicted.loc[held, method])
         | {"genes": sizes[method].get(name, sizes[method].mean())}
         for name, held in (held_out | {"all": study.notna()}).items()
         for method in predicted

@@ -103,7 +103,11 @@ def _differences(ours: Candidates, theirs: Regression) -> list[str]:
     order, rows = theirs.columns.get_indexer(ours.columns), np.arange(len(theirs.X))
     if len(ours.X) != len(theirs.X):
         return ["rows"]
-    if theirs.X.index.is_unique and ours.X.index.is_unique and ours.X.index.isin(theirs.X.index).all():
+    if (
+        theirs.X.index.is_unique
+        and ours.X.index.is_unique
+        and ours.X.index.isin(theirs.X.index).all()
+    ):
         rows = theirs.X.index.get_indexer(ours.X.index)
 
     def close(a: Any, b: Any) -> bool:
@@ -187,7 +191,9 @@ def _explanations(mcmc: SampledPosterior, model: Regression) -> list[tuple[int, 
         own = padded[padded >= 0]
         columns = np.append(own, leading[~np.isin(leading, own)])
         size = max(len(own), model.sizes[0])
-        subsets.append(tuple(np.sort(first_independent(model.design.matrix, columns, size)).tolist()))
+        subsets.append(
+            tuple(np.sort(first_independent(model.design.matrix, columns, size)).tolist())
+        )
     return subsets
 
 

@@ -3,10 +3,10 @@
 from math import comb
 from typing import Any, Literal
 
-from bayesieve.inference.results.posterior import Posterior
-from bayesieve.models.model import Regression
-from bayesieve.models.checks import one_of
 from bayesieve.inference.enumeration.limits import closed_form, visited_sizes
+from bayesieve.inference.results.posterior import Posterior
+from bayesieve.models.checks import one_of
+from bayesieve.models.model import Regression
 
 type Engine = Literal["auto", "exact", "sample"]
 

@@ -11,8 +11,6 @@ import pandas as pd
 from bayesieve.inference import engines
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import core_count, workers
-from bayesieve.models.inputs import data
-from bayesieve.models.model import Regression, require_model
 from bayesieve.models.checks import (
     Floats,
     InputError,
@@ -23,6 +21,8 @@ from bayesieve.models.checks import (
     whole_number,
 )
 from bayesieve.models.held import held_warnings
+from bayesieve.models.inputs import data
+from bayesieve.models.model import Regression, require_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.models.checks import Array, Floats, Ints, listing
-from bayesieve.models.projection import Projection, Rows
 from bayesieve.models.effects import Factor
 from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.projection import Projection, Rows
 
 _POOR_MATCH = 0.2
 """A source that names a smaller share of the columns probably uses other identifiers."""

@@ -123,9 +123,7 @@ class Design:
             W = data.aligned("covariates", W, rows, data.row_labels(covariates) is not None)
         return self.coding.code(data.complete("covariates", W))[self.covariate_names].to_numpy()
 
-    def new_groups(
-        self, groups: Any, rows: pd.Index
-    ) -> tuple[Any, tuple[RandomEffect, ...]]:
+    def new_groups(self, groups: Any, rows: pd.Index) -> tuple[Any, tuple[RandomEffect, ...]]:
         """The new rows' studies, if the model standardises, and their effects, factor by factor."""
         if groups is not None and pd.api.types.is_scalar(groups):
             groups = [groups] * len(rows)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.inputs import data
 from bayesieve.models.checks import Floats, InputError, Ints, listing, positive_number
+from bayesieve.models.inputs import data
 from bayesieve.models.inputs.labels import Levels
 
 MAX_TERMS = 2_000

@@ -69,7 +69,9 @@ class Candidates:
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this very model again, whatever the defaults become."""
-        return {name: getattr(self, name) for name in ("X", "prior", "g", "covariates", "knowledge")}
+        return {
+            name: getattr(self, name) for name in ("X", "prior", "g", "covariates", "knowledge")
+        }
 
     def settings(self) -> dict[str, object]:
         """What describes the model to a reader."""
@@ -158,13 +160,13 @@ class Regression(Candidates):
     def without_knowledge(self) -> Self:
         """The same model under its base prior alone. It shares this model's data."""
         plain = object.__new__(type(self))
-        Regression.__init__(plain, **parts(self) | {"knowledge": (), "scores": ()})
+        Regression.__init__(plain, **parts(self, knowledge=(), scores=()))
         return plain
 
 
-def parts(model: Candidates) -> dict[str, Any]:
-    """The fields by name."""
-    return {field.name: getattr(model, field.name) for field in fields(model)}
+def parts(model: Candidates, **changes: Any) -> dict[str, Any]:
+    """The fields by name, with some changed."""
+    return {field.name: getattr(model, field.name) for field in fields(model)} | changes
 
 
 def require_model(model: object) -> None:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.inputs import data
-from bayesieve.models.checks import Floats, InputError, Ints, listing
+from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.effects import Factor
-from bayesieve.models.inputs.labels import Levels
 
 DEPENDENT = 1e-10
 """A column is dependent if other columns leave less than this share of its sum of squares."""

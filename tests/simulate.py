@@ -63,7 +63,9 @@ def from_prior(model, rng, subsets):
         g = n / rng.chisquare(1)
     design = model.design.matrix(subset)
     if model.interactions:
-        design = product_design(model.design.projection, model.design.training, subset, model.design.training)[0]
+        design = product_design(
+            model.design.projection, model.design.training, subset, model.design.training
+        )[0]
     beta = np.linalg.solve(np.linalg.qr(design.T, "r"), rng.normal(0, g**0.5, len(design)))
     always_in = model.design.fixed(model.design.training)
     fixed = rng.normal(0, getattr(model, "intercept_sd", 0), always_in.shape[1])

@@ -15,7 +15,9 @@ from bayesieve.models.inputs.building import candidates
 from bayesieve.models.model import Candidates
 from bayesieve.saved import format_1
 
-_RESULTS = {kind.__name__: kind for kind in (ExactPosterior, SampledPosterior)}
+_RESULTS: dict[str, Callable[..., Posterior]] = {
+    kind.__name__: kind for kind in (ExactPosterior, SampledPosterior)
+}
 _MODELS: dict[str, Callable[..., Candidates]] = {
     "Candidates": candidates,
     "Model": Model,

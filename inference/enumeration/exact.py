@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.enumeration.integrals import integrate
-from bayesieve.inference.enumeration.shards import Enumeration, run_shards
-from bayesieve.inference.enumeration.limits import checked_count, closed_form
 from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.limits import checked_count, closed_form
 from bayesieve.inference.enumeration.result import ExactPosterior, ExactRun
-from bayesieve.inference.enumeration.runner import Runner, Arrays
+from bayesieve.inference.enumeration.runner import Arrays, Runner
+from bayesieve.inference.enumeration.shards import Enumeration, run_shards
 from bayesieve.inference.enumeration.strength import empirical_bayes
 from bayesieve.inference.enumeration.tally import Tally, together
+from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.workers import core_count
+from bayesieve.models.checks import Floats, positive_number, warn, whole_number
 from bayesieve.models.model import Regression, require_model
-from bayesieve.models.checks import Floats, InputError, positive_number, warn, whole_number
 
 
 def exact(

@@ -4,18 +4,17 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bayesieve.inference.enumeration.shards import Enumeration, run_shards
-from bayesieve.inference.enumeration.limits import visited_sizes
-from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
-from bayesieve.inference.results.sources import Tilt, chosen_tilt
 from bayesieve.inference.enumeration.evidence.importance import REPLICATES, Importance
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
-from bayesieve.inference.enumeration.runner import Runner, Arrays
+from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.limits import visited_sizes
+from bayesieve.inference.enumeration.runner import Arrays, Runner
+from bayesieve.inference.enumeration.shards import Enumeration, run_shards
 from bayesieve.inference.enumeration.strength import derivatives, empirical_bayes
 from bayesieve.inference.enumeration.subsets import Listed
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
-from bayesieve.models.model import Regression
+from bayesieve.inference.results.sources import Tilt, chosen_tilt
 from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.model import Regression
 
@@ -108,10 +107,14 @@ class Listing:
     def of(cls, enumeration: Enumeration, tilt: Tilt) -> "Listing":
         """Under one tilt of the prior."""
         blocks = [enumeration.plan[number] for number in range(len(enumeration.plan))]
-        logs = np.hstack([enumeration.evidence(b) + b.log_prior(enumeration.model.subset_prior) for b in blocks])[0]
+        logs = np.hstack(
+            [enumeration.evidence(b) + b.log_prior(enumeration.model.subset_prior) for b in blocks]
+        )[0]
         scores = np.zeros(len(logs))
         if enumeration.scorers:
-            scores = np.hstack([np.take(*enumeration.scorers[tilt.source](block)) for block in blocks])[0]
+            scores = np.hstack(
+                [np.take(*enumeration.scorers[tilt.source](block)) for block in blocks]
+            )[0]
         logs += tilt.strength * scores
         subsets = np.vstack([block.heads for block in blocks])
         return cls(subsets, np.exp(logs - log_sum_exp(logs)), scores)
@@ -142,7 +145,9 @@ def fitted_curvature(model: Regression, tally: Tally, tilt: Tilt) -> float:
     return curvature if curvature < -1e-12 else -np.inf
 
 
-def _allocation(enumeration: Enumeration, points: Ints, variance: Floats, precision: float) -> Ints | None:
+def _allocation(
+    enumeration: Enumeration, points: Ints, variance: Floats, precision: float
+) -> Ints | None:
     """How many points each subset needs next, or None once the precision is reached."""
     model = enumeration.model
     tallies = run_shards(enumeration, range(enumeration.shards))[0]

@@ -9,26 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
-from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
-from bayesieve.inference.enumeration.shards import Enumeration
-from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
-from bayesieve.inference.enumeration.evidence.importance import Importance
-from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
-from bayesieve.inference.enumeration.revisit import Revisit
-from bayesieve.inference.enumeration.strength import log_evidence
-from bayesieve.inference.results.sources import Tilt, chosen_tilt
-from bayesieve.inference.results.records import record
-from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
+from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
+from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
+from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
+from bayesieve.inference.enumeration.layout import Layout
+from bayesieve.inference.enumeration.revisit import Revisit
+from bayesieve.inference.enumeration.shards import Enumeration
+from bayesieve.inference.enumeration.strength import log_evidence
 from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
+from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
+from bayesieve.inference.results.records import record
+from bayesieve.inference.results.sources import Tilt, chosen_tilt
 from bayesieve.inference.running.workers import core_count
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array, Floats, InputError, Ints, one_of
-from bayesieve.models.projection import Rows
 from bayesieve.models.model import Regression
+from bayesieve.models.projection import Rows
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayesieve.inference.enumeration.shards import Enumeration, keep_memory
 from bayesieve.inference.enumeration.runner import Runner
-from bayesieve.inference.results.sources import Tilt
+from bayesieve.inference.enumeration.shards import Enumeration, keep_memory
 from bayesieve.inference.enumeration.subsets import Block, indicator
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.enumeration.thinning import NEGLIGIBLE, thinned
+from bayesieve.inference.results.sources import Tilt
 from bayesieve.models.checks import Array, Floats, Ints
 
 SUPPORT = 2**16

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesieve.inference.enumeration.subsets import Block, indicator, used_columns
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.projection import blocks
 from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.projection import blocks
 
 MAX_TABULATED = 26
 """The most pathway members for which the cover of every subset is tabulated, at a byte each."""

@@ -1,6 +1,6 @@
 """The one enumeration layer: a plan of blocks, their evidence, the prior and the scores."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil
@@ -13,8 +13,7 @@ from bayesieve.inference.enumeration.limits import fills_cube, visited_sizes
 from bayesieve.inference.enumeration.scores import MAX_COVERED, MAX_TABULATED, Scorer
 from bayesieve.inference.enumeration.subsets import Block, Cube, Growth, Listed, Plan, count_subsets
 from bayesieve.inference.enumeration.tally import Tally, plain_tally, scored_tally, together
-from bayesieve.models.model import Regression
-from bayesieve.models.checks import Array, Floats, InputError
+from bayesieve.models.checks import Floats
 from bayesieve.models.model import Regression
 
 TASK_BLOCKS, TASK_BLOCKS_WITH_PRODUCTS = 64, 4
@@ -66,7 +65,9 @@ class Enumeration:
     @property
     def stride(self) -> int:
         """The number of blocks in a shard."""
-        return ceil(len(self.plan) / (self.layout.scored_shards if self.scorers else self.layout.shards))
+        return ceil(
+            len(self.plan) / (self.layout.scored_shards if self.scorers else self.layout.shards)
+        )
 
     @property
     def shards(self) -> int:

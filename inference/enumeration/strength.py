@@ -1,7 +1,6 @@
 """Empirical Bayes: the source of knowledge, and its strength, with the most evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -53,7 +52,9 @@ def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
     return float(strength)
 
 
-def empirical_bayes(tallies: Sequence[Tally], scores: Sequence[ScoreTable]) -> tuple[SourceFit, ...]:
+def empirical_bayes(
+    tallies: Sequence[Tally], scores: Sequence[ScoreTable]
+) -> tuple[SourceFit, ...]:
     """Each source at its best strength. The best of them is chosen."""
     strengths = [best_strength(tallies[i], score.bounds) for i, score in enumerate(scores)]
     logs = [float(log_evidence(tallies[i], np.array([at]))[0]) for i, at in enumerate(strengths)]

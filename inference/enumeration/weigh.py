@@ -3,11 +3,10 @@
 import numpy as np
 
 from bayesieve.inference.enumeration.integrals import integrator
-from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
-from bayesieve.inference.results.sources import Tilt
 from bayesieve.inference.enumeration.tally import log_sum_exp
-from bayesieve.models.model import Regression
+from bayesieve.inference.results.sources import Tilt
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.model import Regression
 
 POINTS = 256
 """Per subset and replicate, where the evidence is an integral. Its error is then about 1%."""

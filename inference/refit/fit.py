@@ -12,10 +12,10 @@ import pandas as pd
 from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
-from bayesieve.inference.results.classification import classify
 from bayesieve.inference.refit.likelihood import MarginalLikelihood
-from bayesieve.inference.results.posterior import Posterior
 from bayesieve.inference.refit.stepwise import Maximum, Objective, search
+from bayesieve.inference.results.classification import classify
+from bayesieve.inference.results.posterior import Posterior
 from bayesieve.models.checks import (
     Array,
     Floats,
@@ -25,8 +25,8 @@ from bayesieve.models.checks import (
     warn,
     whole_number,
 )
-from bayesieve.models.projection import Rows, independent
 from bayesieve.models.model import Regression
+from bayesieve.models.projection import Rows, independent
 
 MAX_COLUMNS = 200
 """The most candidate columns."""
@@ -101,7 +101,7 @@ class Refit:
         undetermined: tuple[float, float] = (0.5, 0.5),
     ) -> pd.Series:
         """The predicted label of new samples; missing where P(y = 1) is `undetermined`."""
-        return classify(self.predict(X, groups, covariates), self.model.labels, undetermined)
+        return classify(self.predict(X, groups, covariates), self.model.labels or (), undetermined)
 
     def __repr__(self) -> str:
         spreads = [
@@ -155,9 +155,7 @@ def refit(
     """
     model = source.model if isinstance(source, Posterior) else source
     if not isinstance(model, Regression) or not model.family.has_latent:
-        raise InputError(
-            "refit takes a probit model, such as a bs.ProbitMixed, or its result."
-        )
+        raise InputError("refit takes a probit model, such as a bs.ProbitMixed, or its result.")
     if stepwise is not None:
         one_of("stepwise, if not None,", stepwise, ("aic", "bic"))
     if single := [factor.name for factor in model.factors if len(factor.levels) == len(model.X)]:
@@ -172,7 +170,9 @@ def refit(
         return _design(model, model.design.training, model.design.training.X[:, chosen], chosen)
 
     def dependent(chosen: list[int]) -> pd.Index:
-        return model.columns[chosen].delete(independent(model.design.matrix(np.array(chosen, int)))[0])
+        return model.columns[chosen].delete(
+            independent(model.design.matrix(np.array(chosen, int)))[0]
+        )
 
     def fit(chosen: list[int], near: Maximum | None) -> Maximum | None:
         if len(dependent(chosen)):
@@ -284,7 +284,11 @@ def _vague_terms(terms: pd.Index, vague: Array, certain: Array) -> list[str]:
 
 
 def _result(
-    model: Regression, kept: pd.Index, likelihood: MarginalLikelihood, design: Floats, steps: pd.DataFrame
+    model: Regression,
+    kept: pd.Index,
+    likelihood: MarginalLikelihood,
+    design: Floats,
+    steps: pd.DataFrame,
 ) -> Refit:
     names = pd.Index([*model.design.fixed_names, *kept])
     best, errors, separated, messages = _estimate(likelihood, design, names)

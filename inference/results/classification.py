@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.inputs import data
 from bayesieve.models.checks import InputError, listing
+from bayesieve.models.inputs import data
 
 
 def classify(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from bayesieve.models.model import Candidates
 from bayesieve.models.checks import Array, Floats, InputError, Ints, probability
+from bayesieve.models.model import Candidates
 from bayesieve.models.projection import blocks
 
 MAX_SIZE = 100

@@ -4,12 +4,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
-from bayesieve.models.model import Candidates, Regression
 from bayesieve.inference.results.records import record
-from bayesieve.models.families.base import Family, Parameters
 from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.families.base import Family, Parameters
+from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.projection import Rows, blocks, product_design
 
 

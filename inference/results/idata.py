@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesieve.inference.results.draws import Draws, adjusted_effects, linear_predictor
-from bayesieve.models.pymc import checksum
-from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.projection import blocks
+from bayesieve.models.pymc import checksum
 
 _REPLICATE_SEED = 20_120_511
 """Fixed, so that a loaded result has the same replicates; unusual, so that no fit shares it."""

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference.results.records import RECORDS
-from bayesieve.models.families import FAMILIES
 from bayesieve.models.checks import Array, InputError
-from bayesieve.models.inputs.data import is_categorical
 from bayesieve.models.effects import RandomEffect
+from bayesieve.models.families import FAMILIES
+from bayesieve.models.inputs.data import is_categorical
+from bayesieve.models.inputs.scaling import Scales
 from bayesieve.models.knowledge import MRF, PathwayCount, PathwayDistance
 from bayesieve.models.priors import Bernoulli, BetaBinomial, FixedSize, Uniform
-from bayesieve.models.inputs.scaling import Scales
 
 _PRIORS = (FixedSize, Uniform, Bernoulli, BetaBinomial)
 _SCORES = (PathwayCount, PathwayDistance, MRF)

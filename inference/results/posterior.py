@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 import pandas as pd
 
-from bayesieve.inference.running.checkpoint import PathLike
-from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.predictive import draw_new_rows
-from bayesieve.models.model import Candidates, Regression
+from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import (
     Array,
     Floats,
@@ -27,6 +26,7 @@ from bayesieve.models.checks import (
     probability,
     whole_number,
 )
+from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.projection import Rows
 
 if TYPE_CHECKING:

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from bayesieve.inference.results.draws import Draws, linear_predictor
 from bayesieve.models import effects
+from bayesieve.models.checks import Array, Ints
 from bayesieve.models.model import Regression
-from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.projection import Rows
 
 
@@ -34,7 +33,7 @@ def draw_new_rows(
 def _levels(model: Regression, rows: Rows, groups: Any) -> list[Ints]:
     """Per factor, a number for each row's level. A row without a label has a level of its own."""
     given = model.design.new_groups(groups, rows.index)[1]
-    levels = [np.arange(len(rows.index)) for _ in rows.factors]
+    levels: list[Ints] = [np.arange(len(rows.index)) for _ in rows.factors]
     for number, effect in enumerate(given):
         if effect.groups is not None or effect.Z is not None:
             levels[number] = effects.factors((effect,), model.variance_prior)[0].codes

@@ -84,7 +84,9 @@ def _contents(post: Any, model: Candidates) -> dict[str, Array]:
 def _decoded(stored: Callable[[str], Array]) -> dict[str, Any]:
     manifest = json.loads(stored("manifest").tobytes())
     # Format 1 wrote its warnings as a bare list, which is not an encoded value.
-    return {key: item if key == "warnings" else decode(item, stored) for key, item in manifest.items()}
+    return {
+        key: item if key == "warnings" else decode(item, stored) for key, item in manifest.items()
+    }
 
 
 def read(path: PathLike) -> tuple[int, dict[str, Any]]:

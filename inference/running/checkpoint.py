@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array, InputError, warn
+from bayesieve.models.model import Regression
 
 type PathLike = str | os.PathLike[str]
 

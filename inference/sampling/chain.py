@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels import laplace, sweep
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedule
 from bayesieve.inference.sampling.search.evidence import Fit
 from bayesieve.inference.sampling.search.explanations import none_known, search
 from bayesieve.models.checks import Array, InputError, Ints
-from bayesieve.models.projection import blocks, first_independent
 from bayesieve.models.priors import SubsetPrior
+from bayesieve.models.projection import blocks, first_independent
 
 _PILOT_DRAWS = 10
 """Before the first search, to give it σ² and the random effects."""

@@ -11,12 +11,12 @@ import numpy as np
 from bayesieve.inference.results import draws as from_draws
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
-from bayesieve.inference.sampling import diagnostics
-from bayesieve.models.model import Candidates, Regression
-from bayesieve.models.checks import Array, Floats, InputError, Ints, warn
-from bayesieve.models.projection import Rows
 from bayesieve.inference.results.records import record
 from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.sampling import diagnostics
+from bayesieve.models.checks import Array, Floats, InputError, Ints, warn
+from bayesieve.models.model import Candidates, Regression
+from bayesieve.models.projection import Rows
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -3,18 +3,17 @@
 import copy
 import json
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels.types import Target
+from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.sources import SourceFit, Tilt, chosen_tilt
+from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import Findings, search
 from bayesieve.inference.sampling.target import tilted
-from bayesieve.inference.running.workers import Map
-from bayesieve.inference.results.sources import SourceFit, Tilt, chosen_tilt
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
@@ -65,9 +64,7 @@ def _segment(problem: Problem, task: tuple[Chain, Tilt, int, int]) -> Track:
         (chain.draw(target, problem.settings.moves, 1, thin), chain.state.latent.copy())
         for _ in range(count)
     ]
-    return Track(
-        chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single])
-    )
+    return Track(chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +124,7 @@ class Run:
 
     def pooled(self, problem: Problem) -> "Run":
         """The run in which every chain knows what any of them has found."""
-        lists = {
-            frozenset(map(bytes, track.chain.explanations.subsets())) for track in self.tracks
-        }
+        lists = {frozenset(map(bytes, track.chain.explanations.subsets())) for track in self.tracks}
         if len(lists) == 1:
             return self
         found = self.searched(problem).for_jumps()

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.progress import progress
+from bayesieve.inference.running.workers import Map, core_count, workers
 from bayesieve.inference.sampling import strength
 from bayesieve.inference.sampling.chain import Chain, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
 from bayesieve.inference.sampling.run import Problem, Run, Settings, Track
-from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.sampling.stopping import FEWEST_DRAWS, stages_of, supervise
 from bayesieve.inference.sampling.target import to_target
-from bayesieve.inference.running.workers import Map, core_count, workers
-from bayesieve.models.model import Regression, require_model
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
+from bayesieve.models.model import Regression, require_model
 
 PRECISION, TIME_LIMIT = 0.01, 300.0
 """The defaults: an error that no reader would act on, and a wait that a notebook can bear."""

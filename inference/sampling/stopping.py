@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from bayesieve.inference.running.checkpoint import Checkpoint
+from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.diagnostics import R_HAT, diagnose
 from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import Problem, Run
-from bayesieve.inference.running.workers import Map
 
 FEWEST_DRAWS = 20
 """Per chain. Fewer cannot be diagnosed."""
@@ -86,7 +86,9 @@ def _next_check(kept: int) -> int:
     return check
 
 
-def supervise(run: Run, stages: Iterator[Run], store: Checkpoint, limit: float) -> tuple[Run, Stop | None]:
+def supervise(
+    run: Run, stages: Iterator[Run], store: Checkpoint, limit: float
+) -> tuple[Run, Stop | None]:
     """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short."""
     began = written = time.monotonic()
     stopped: Stop | None = None

@@ -15,14 +15,14 @@ from scipy.special import logsumexp, softmax
 from bayesieve.inference.kernels import scores as score_kernels
 from bayesieve.inference.kernels.moves.slots import sample_prior
 from bayesieve.inference.kernels.types import PriorTables, Target
+from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.run import Problem
 from bayesieve.inference.sampling.target import tilted
-from bayesieve.inference.running.workers import Map
-from bayesieve.inference.results.sources import SourceFit
-from bayesieve.models.checks import Array, Floats, InputError
+from bayesieve.models.checks import Floats, InputError
 from bayesieve.models.knowledge import ScoreTable
 from bayesieve.models.priors import SubsetPrior
 
@@ -138,7 +138,11 @@ def _walk(
     chain.draw(problem.target, problem.settings.moves, _TUNE)
     for strength, _ in prior:
         target = tilted(problem.target, score, strength)
-        subsets = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:].astype(np.int64)
+        subsets = (
+            chain.draw(target, problem.settings.moves, _BURN + _DRAWS)
+            .subset[_BURN:]
+            .astype(np.int64)
+        )
         values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
         posterior.append((strength, np.array(values)))
     return prior, posterior

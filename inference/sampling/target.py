@@ -5,13 +5,13 @@ import numpy as np
 from bayesieve.inference.kernels import types
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
-from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.projection import blocks
 from bayesieve.models.effects import Factor
-from bayesieve.models.knowledge import ScoreTable
-from bayesieve.models.slabs import LearnedG, Slab
 from bayesieve.models.families.base import Family
+from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.model import Candidates, Regression
+from bayesieve.models.projection import blocks
+from bayesieve.models.slabs import LearnedG, Slab
 
 _MOST_COMPANIONS = 24
 """Factors move together with β while their effects number no more than this."""

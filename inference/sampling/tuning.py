@@ -114,7 +114,7 @@ def untuned(target: Target, state: State) -> Proposal:
 
 
 def _evened(weights: Floats) -> Floats:
-    return (1 - _EVEN_WEIGHT) * weights + _EVEN_WEIGHT * max(weights.mean(), _LEAST_WEIGHT)
+    return (1 - _EVEN_WEIGHT) * weights + _EVEN_WEIGHT * max(float(weights.mean()), _LEAST_WEIGHT)
 
 
 def _with_redraws(target: Target, proposal: Proposal, pip: Floats) -> Proposal:
@@ -179,7 +179,7 @@ def _survey(
 
 def _by_column(sums: Floats, counts: Floats) -> Floats:
     """Each column's mean, or the typical one for a column that no survey could enter."""
-    typical = sums.sum() / max(counts.sum(), _TINY) + _TINY
+    typical = float(sums.sum()) / max(float(counts.sum()), _TINY) + _TINY
     means = np.maximum(sums / np.maximum(counts, _TINY), _LEAST_OF_TYPICAL * typical)
     return np.where(counts > 0, means, typical)
 

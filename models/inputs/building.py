@@ -90,7 +90,10 @@ def regression(
     )
     if not intercept:
         _refuse_a_hidden_intercept(design)
-    selection, response = _with_priors(design, prior, g, knowledge), family.code(y, positive, design)
+    selection, response = (
+        _with_priors(design, prior, g, knowledge),
+        family.code(y, positive, design),
+    )
     said = list(selection.warnings)
     for factor in design.training.factors:
         said += advice.other_scales(factor, design.training, design.projection)
@@ -99,7 +102,7 @@ def regression(
         said += origin.check(design.projection, len(y), measured, interactions, check_centring)
     warn(said)
     return Regression(
-        **parts(selection) | {"warnings": tuple(said)},
+        **parts(selection, warnings=tuple(said)),
         family=family,
         y=y,
         response=response.values,

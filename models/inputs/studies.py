@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bayesieve.models.inputs import data
 from bayesieve.models.checks import InputError
 from bayesieve.models.effects import RandomEffect
+from bayesieve.models.inputs import data
 from bayesieve.models.inputs.labels import Levels
 from bayesieve.models.inputs.scaling import ALREADY_SCALED, Scales
 

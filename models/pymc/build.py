@@ -6,11 +6,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesieve.models.pymc import distributions, terms
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import InputError
-from bayesieve.models.pymc.distributions import Tensor
 from bayesieve.models.effects import Factor
+from bayesieve.models.model import Regression
+from bayesieve.models.pymc import distributions, terms
+from bayesieve.models.pymc.distributions import Tensor
 from bayesieve.models.pymc.terms import Term
 
 
@@ -43,7 +43,9 @@ def _always_in(model: Regression, term: Term) -> Tensor:
     if not W.size:
         return alpha
     delta = prior("delta", shape=W.shape[1], dims="covariate")
-    adjusted = delta / model.design.projection.w_sd + terms.covariate_shift(model, term.subset, term.beta)
+    adjusted = delta / model.design.projection.w_sd + terms.covariate_shift(
+        model, term.subset, term.beta
+    )
     pm.Deterministic("covariate_coef", adjusted, dims="covariate")
     return alpha + pt.dot(W, delta)
 

@@ -7,13 +7,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import TypeCastingOp, wrap_py
-from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply
-from scipy.special import log_ndtr, ndtri_exp
 
-from bayesieve.models.inputs import data
-from bayesieve.models.model import Candidates
 from bayesieve.models.checks import Floats, InputError, Ints
+from bayesieve.models.model import Candidates
 from bayesieve.models.projection import DEPENDENT, independent
 from bayesieve.models.slabs import LearnedG, Slab
 
@@ -118,7 +115,9 @@ def _subset(name: str, model: Candidates) -> Tensor:
 
     return pm.CustomDist(
         name,
-        _AnyLength()(pt.constant(padded(model.design.first_independent(model.sizes[0])), dtype="int64")),
+        _AnyLength()(
+            pt.constant(padded(model.design.first_independent(model.sizes[0])), dtype="int64")
+        ),
         logp=log_density,
         random=draw,
         support_point=lambda rv, size, start: start,

@@ -14,9 +14,9 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 
-from bayesieve.models.pymc import checksum
-from bayesieve.models.model import Candidates
 from bayesieve.models.checks import Array, InputError
+from bayesieve.models.model import Candidates
+from bayesieve.models.pymc import checksum
 from bayesieve.models.pymc.distributions import Tensor, g_of, selection_prior
 
 OTHER_TRACE = (
@@ -73,7 +73,10 @@ def drop_in(
 
     `containers` are the `pm.Data` of X and of any covariates, or empty if the data are fixed.
     """
-    projection, design = model.design.projection, pytensor.shared(model.design.matrix(), borrow=True)
+    projection, design = (
+        model.design.projection,
+        pytensor.shared(model.design.matrix(), borrow=True),
+    )
     g = g_of(f"{prefix}g", model.slab)
     subset, beta = selection_prior(prefix, model, design, g if scale is None else g * scale**2)
     recorded = _record(f"{prefix}checksum", checksum.of_columns(model))
@@ -96,7 +99,9 @@ def drop_in(
 
 def covariate_shift(model: Candidates, subset: Tensor, beta: Tensor) -> Tensor:
     """(k,): the slope of X̃γβ in each covariate, at fixed X."""
-    slopes = pt.constant(model.design.projection.w_whitener @ model.design.projection.loadings, dtype="float64")
+    slopes = pt.constant(
+        model.design.projection.w_whitener @ model.design.projection.loadings, dtype="float64"
+    )
     return -slopes[:, pt.maximum(subset, 0)] @ (beta * (subset >= 0))
 
 

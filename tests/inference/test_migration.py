@@ -65,5 +65,6 @@ def test_the_command_lines_standardisation_predicts_from_raw_rows(old, tmp_path,
     assert np.array_equal(part.training.X, post.model.design.training.X[rows])
     fewer = post.model.replace(X=post.model.X[["c", "a"]])
     assert np.array_equal(
-        fewer.new_rows(new, new["study"]).X, post.model.design.new_rows(new, new["study"]).X[:, [2, 0]]
+        fewer.new_rows(new, new["study"]).X,
+        post.model.design.new_rows(new, new["study"]).X[:, [2, 0]],
     )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import bayesieve as bs
-from bayesieve.inference.refit.likelihood import Likelihood
+from bayesieve.inference.refit.likelihood import MarginalLikelihood
 from bayesieve.inference.refit.stepwise import Maximum, search
 
 DATA = Path(__file__).parents[1] / "data"
@@ -64,7 +64,7 @@ def test_gradient_is_that_of_the_likelihood(seed, kind):
         "Z": bs.RandomEffect(Z=X[["c", "d", "e"]]),
     }[kind]
     model, rng = bs.ProbitMixed(X, y, groups), np.random.default_rng(seed)
-    likelihood = Likelihood(model.response, model.factors)
+    likelihood = MarginalLikelihood(model.response, model.factors)
     offset, along = rng.normal(size=(2, 40))
     theta, turn = rng.normal(0, 2, size=(2, len(likelihood.start)))
     _, by_offset, by_theta = likelihood(offset, theta)
@@ -106,7 +106,7 @@ def test_crossed_factors_match_a_plain_laplace_approximation():
     eta = offset + A @ mode.x
     fisher = stats.norm.pdf(eta) ** 2 / stats.norm.cdf(eta) / stats.norm.sf(eta)
     want = -mode.fun - np.linalg.slogdet(np.eye(7) + A.T * fisher @ A)[1] / 2
-    found = Likelihood(model.response, model.factors)(offset, np.array([0.7, 0.4]))[0]
+    found = MarginalLikelihood(model.response, model.factors)(offset, np.array([0.7, 0.4]))[0]
     assert found == pytest.approx(want, abs=1e-4)
 
 

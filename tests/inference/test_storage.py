@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve.inference.results import manifest, spill
-from bayesieve.models.model import Candidates
+from bayesieve.models.inputs.building import candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -103,7 +103,7 @@ def test_a_loaded_result_answers_as_the_original(tmp_path, fit):
 
 
 def test_the_result_of_a_bare_term_comes_back(tmp_path):
-    term = replace(sample(bs.Linear(X, Y)), model=Candidates(X))
+    term = replace(sample(bs.Linear(X, Y)), model=candidates(X))
     term.save(tmp_path / "term.nc")
     back = bs.load(tmp_path / "term.nc")
     assert type(back.model) is Candidates

@@ -8,7 +8,8 @@ from sklearn import metrics
 
 import bayesieve as bs
 from bayesieve.inference.engines import resolve
-from bayesieve.inference.validation import _assign, probit_scores
+from bayesieve.inference.validation import _assign
+from bayesieve.models.families.binary import probability_scores
 
 RNG = np.random.default_rng(0)
 ROWS = pd.Index([f"s{i}" for i in range(36)])
@@ -75,7 +76,7 @@ def test_folds_are_even_in_size_and_in_each_class(count, seed):
 def test_scores_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     y, p = rng.permutation(np.arange(20) % 2), rng.integers(1, 10, 20) / 10
-    assert probit_scores(y, p) == pytest.approx(
+    assert probability_scores(y, p) == pytest.approx(
         {
             "error": 1 - metrics.accuracy_score(y, p > 0.5),
             "log_score": -metrics.log_loss(y, p),

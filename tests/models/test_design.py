@@ -57,7 +57,9 @@ def test_products_span_what_all_plain_products_span(seed, size, n, mutations, ad
         X[:, :2] = np.arange(n)[:, None] % 3 == [0, 1]
     model = bs.Linear(X, np.arange(n), interactions=True, covariates=W if adjusted else None)
     new = model.design.new_rows(**model.design.samples(np.array([3, 1])))
-    design, on_new = product_design(model.design.projection, model.design.training, np.arange(size), new)
+    design, on_new = product_design(
+        model.design.projection, model.design.training, np.arange(size), new
+    )
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     terms = [term for k in range(1, size + 1) for term in combinations(range(size), k)]
     products = np.column_stack([Z[:, term].prod(axis=1) for term in terms])

@@ -64,6 +64,8 @@ def test_a_column_that_is_constant_within_studies_is_not_erased_in_silence():
         assert bs.standardize_within(RAW.assign(year=year), STUDY)["year"].equals(year)
     with pytest.warns(bs.BayesieveWarning, match="left unstandardised: 'year'"):
         model = bs.Linear(RAW.assign(year=year), Y, standardize_within=STUDY)
-    assert np.array_equal(model.design.new_rows(RAW.assign(year=3.0), "new").X[:, 3], np.full(36, 3))
+    assert np.array_equal(
+        model.design.new_rows(RAW.assign(year=3.0), "new").X[:, 3], np.full(36, 3)
+    )
     with pytest.warns(bs.BayesieveWarning, match="some levels of 'study'.*'c'"):
         bs.standardize_within(RAW.assign(c=RAW["c"].mask(STUDY == "A", 4)), STUDY)

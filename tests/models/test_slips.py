@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesieve as bs
-from bayesieve.models.model import Candidates
+from bayesieve.models.inputs.building import candidates
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(12, 2)), RNG.normal(size=12)
@@ -21,7 +21,7 @@ def test_an_array_is_in_the_order_of_the_first_labelled_input(groups):
 
 
 def test_so_it_is_for_a_selection_terms_covariates():
-    np.testing.assert_array_equal(Candidates(X, covariates=SITE).training.W[:, 0], SITE)
+    np.testing.assert_array_equal(candidates(X, covariates=SITE).training.W[:, 0], SITE)
 
 
 def test_nested_columns_are_matched_by_name_and_never_merge():

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.model import Regression
 from bayesieve.models.projection import DEPENDENT, Rows, blocks, product_design
 
 
@@ -97,7 +97,9 @@ def _terms(model: Regression, subsets: Ints, rows: Rows) -> Floats:
     terms[:k, :, width:] = np.eye(k)[:, None]
     if len(terms) > k and 2**k > n:  # products must be pruned as they are made
         for number, subset in enumerate(subsets):
-            products = np.hstack(product_design(projection, model.design.training, subset, rows))[k:]
+            products = np.hstack(product_design(projection, model.design.training, subset, rows))[
+                k:
+            ]
             terms[k : k + len(products), number, :width] = products
     elif len(terms) > k:
         columns = np.hstack([projection.standardised(r, used) for r in both])[position]

@@ -14,8 +14,8 @@ from bayesieve.inference.enumeration.evidence.products import LARGEST_SIZE, Prod
 from bayesieve.inference.enumeration.evidence.schur import Extensions, SchurTree
 from bayesieve.inference.enumeration.subsets import Block
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.projection import Rows, blocks
 from bayesieve.models.model import Regression
+from bayesieve.models.projection import Rows, blocks
 
 type Cells = tuple[slice, slice]
 

@@ -26,7 +26,7 @@ class _Block(NamedTuple):
     place: slice
     freedom: float
     scale: Floats
-    count: int  # of the vectors that share the covariance
+    vectors: int  # how many share the covariance
 
 
 def _log_terms(slab: Slab, rank: int, squares: Floats) -> Floats:
@@ -57,7 +57,9 @@ class MarginalPrior:
         start = dimension - self.shared + self.fixed
         for factor in self.factors:
             freedom, scale = factor.wishart
-            yield _Block(slice(start, start + factor.size), freedom, scale, factor.size // len(scale))
+            yield _Block(
+                slice(start, start + factor.size), freedom, scale, factor.size // len(scale)
+            )
             start += factor.size
 
     def log_density(self, theta: Floats) -> Floats:
@@ -74,7 +76,9 @@ class MarginalPrior:
         logs -= self.fixed / 2 * np.log(2 * np.pi * self.fixed_variance)
         for place, freedom, scale, count in self._blocks(theta.shape[-1]):
             U, halves = theta[..., place], (freedom - np.arange(len(scale))) / 2
-            logs += np.sum(gammaln(halves + count / 2) - gammaln(halves) - count / 2 * np.log(np.pi))
+            logs += np.sum(
+                gammaln(halves + count / 2) - gammaln(halves) - count / 2 * np.log(np.pi)
+            )
             if len(scale) == 1:
                 volume = np.log(scale.item() + np.vecdot(U, U))
             else:

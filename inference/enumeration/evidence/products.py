@@ -16,8 +16,8 @@ from bayesieve.inference.enumeration.evidence.bases import (
     product_scales,
 )
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.projection import DEPENDENT, Rows
 from bayesieve.models.model import Regression
+from bayesieve.models.projection import DEPENDENT, Rows
 
 LARGEST_SIZE = 6
 """Above this size, subsets are fitted one by one."""

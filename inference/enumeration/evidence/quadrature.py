@@ -10,17 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
 from bayesieve.inference.enumeration.evidence.base import Integrals
+from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
 from bayesieve.inference.enumeration.evidence.gprior import PERFECT, GPrior
 from bayesieve.inference.enumeration.evidence.student import mixture_quantile
+from bayesieve.inference.enumeration.evidence.variances import check_size, variance_nodes
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.enumeration.thinning import at_most
-from bayesieve.inference.enumeration.evidence.variances import check_size, variance_nodes
+from bayesieve.inference.results.draws import Draws
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.projection import Rows, blocks
 from bayesieve.models.model import Regression
+from bayesieve.models.projection import Rows, blocks
 
 COMPONENTS = 2**10
 """About the most components of a predictive distribution."""
@@ -195,4 +195,13 @@ class Quadrature:
             sigma[:, None] * rng.standard_normal((count, len(self.fixed_root))) @ self.fixed_root.T
         )
         fixed = self.fixed_estimate - effects @ self.fixed_by_effect.T + noise
-        return Draws(subset=subsets, beta=beta, fixed=fixed, effects=effects, covariance=self.variances[nodes[0]], sigma=sigma, g=g[nodes[1]], parameters=np.empty((count, 0)),)
+        return Draws(
+            subset=subsets,
+            beta=beta,
+            fixed=fixed,
+            effects=effects,
+            covariance=self.variances[nodes[0]],
+            sigma=sigma,
+            g=g[nodes[1]],
+            parameters=np.empty((count, 0)),
+        )

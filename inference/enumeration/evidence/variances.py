@@ -30,7 +30,7 @@ def variance_nodes(model: Regression, Z: Floats, y: Floats) -> tuple[Floats, Flo
     # No subset takes the noise variance below 1/(1 + g) of what the effects alone leave.
     left = y - Z @ np.linalg.lstsq(Z, y, rcond=1e-8)[0]
     most = _LARGEST_G if model.slab.is_learned else 1 + model.slab.start
-    reach = model.design.freedom * most / max(left @ left, 1e-8)
+    reach = model.design.freedom * most / max(float(left @ left), 1e-8)
     parts = np.split(Z, np.cumsum([factor.size for factor in model.factors]), axis=1)
     rules = [_trapezoid(f, z, y, reach) for f, z in zip(model.factors, parts, strict=False)]
     variances, log_weights = (np.array(list(product(*(r[i] for r in rules)))) for i in (0, 1))

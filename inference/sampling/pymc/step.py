@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
@@ -13,16 +12,16 @@ from pymc.util import get_value_vars_from_user_vars
 
 from bayesieve.inference.kernels.types import Explanations, Target
 from bayesieve.inference.sampling.chain import Chain, first_search
+from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.pymc.graph import COPIED_MODEL, checked_response, observation_of
 from bayesieve.inference.sampling.pymc.surroundings import Surroundings, base_target, compiled
-from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.pymc.values import to_draws, to_values
 from bayesieve.inference.sampling.strength import refuse_runaway
 from bayesieve.inference.sampling.target import tilted, to_target
-from bayesieve.inference.sampling.pymc.values import to_draws, to_values
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array, InputError, listing
+from bayesieve.models.model import Regression
 from bayesieve.models.projection import independent
-from bayesieve.models.pymc.distributions import G, G_PRIOR, SUBSET
+from bayesieve.models.pymc.distributions import G_PRIOR, SUBSET, G
 from bayesieve.models.pymc.terms import Term
 
 type Point = dict[str, Array]

@@ -43,7 +43,9 @@ class Surroundings(NamedTuple):
 def base_target(term: Term, observation: Observation) -> Target:
     """Without a response or an offset yet."""
     n = len(term.model.X)
-    target = term_target(term.model, family_kernel(observation.family, np.zeros(n)), np.empty((n, 0)))
+    target = term_target(
+        term.model, family_kernel(observation.family, np.zeros(n)), np.empty((n, 0))
+    )
     return target._replace(noise_varies=observation.sigma_varies)
 
 

@@ -9,23 +9,23 @@ import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 
 import bayesieve.inference.sampling.pymc.step  # noqa: F401 (so that pm.sample finds the step)
-from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
-from bayesieve.inference.results.sources import SourceFit
-from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels.types import Explanations
+from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.target import tilted, to_target
-from bayesieve.inference.sampling.search.explanations import none_known, search
 from bayesieve.inference.sampling.pymc.graph import observation_of
 from bayesieve.inference.sampling.pymc.surroundings import at_the_last_draw, base_target
 from bayesieve.inference.sampling.pymc.values import to_draws
-from bayesieve.models.pymc import terms
-from bayesieve.models.model import Regression
+from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
+from bayesieve.inference.sampling.search.explanations import none_known, search
+from bayesieve.inference.sampling.target import tilted, to_target
+from bayesieve.models.checks import InputError, listing, one_of
 from bayesieve.models.inputs import building
 from bayesieve.models.inputs.building import Knowledge
-from bayesieve.models.checks import InputError, listing, one_of
-from bayesieve.models.pymc.distributions import Tensor
+from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior
+from bayesieve.models.pymc import terms
+from bayesieve.models.pymc.distributions import Tensor
 from bayesieve.models.pymc.terms import Term
 
 
@@ -138,7 +138,9 @@ def from_pymc(
         raise InputError(f"The trace lacks {listing(lacking)}. Add them to var_names.")
     values = {v: posterior[v].to_numpy().reshape(-1, *posterior[v].shape[2:]) for v in needed}
     _check_origin(idata, term)
-    run = SampledRun(chains=posterior.sizes["chain"], draws=posterior.sizes["draw"], stopped="draws")
+    run = SampledRun(
+        chains=posterior.sizes["chain"], draws=posterior.sizes["draw"], stopped="draws"
+    )
     sources = tuple(
         SourceFit(source=score.name, strength=score.bounds[0], chosen=True, matched=score.matched)
         for score in term.model.scores

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesieve.inference.results.draws import Draws
-from bayesieve.models.model import Regression
 from bayesieve.models.checks import Array
 from bayesieve.models.effects import Factor
+from bayesieve.models.model import Regression
 from bayesieve.models.pymc.terms import Term
 
 
@@ -54,5 +54,7 @@ def to_draws(term: Term, values: Mapping[str, Array]) -> Draws:
         covariance=side_by_side(*map(_spread_name, factors)),
         sigma=own.get("sigma", np.ones(count)),
         g=values[term.g.name] if model.slab.is_learned else np.full(count, model.slab.start),
-        parameters=side_by_side(*(model.family.parameters if isinstance(model, Regression) else ())),
+        parameters=side_by_side(
+            *(model.family.parameters if isinstance(model, Regression) else ())
+        ),
     ).trimmed()

@@ -87,11 +87,14 @@ class Climber:
         near, subset, columns = self.neighbours(fit), fit.subset, self.pool.columns
         if barred is not None:
             near.add[barred] = near.swap[:, barred] = -np.inf
-        changes = [(near.add.max(), np.append(subset, columns[near.add.argmax()]))]
+        changes: list[tuple[float, Ints]]
+        changes = [(float(near.add.max()), np.append(subset, columns[near.add.argmax()]))]
         if len(subset):
             slot, column = np.unravel_index(near.swap.argmax(), near.swap.shape)
-            changes.append((near.swap.max(), np.append(np.delete(subset, slot), columns[column])))
-            changes.append((near.drop.max(), np.delete(subset, near.drop.argmax())))
+            changes.append(
+                (float(near.swap.max()), np.append(np.delete(subset, slot), columns[column]))
+            )
+            changes.append((float(near.drop.max()), np.delete(subset, near.drop.argmax())))
         if len(self.evidence.target.standardised):  # least squares here knows no products
             changes += [(0.0, np.delete(subset, slot)) for slot in range(len(subset))]
         changes.sort(key=lambda change: -change[0])

@@ -60,8 +60,9 @@ class Evidence:
         return self._fits[subset.tobytes()]
 
     def _fit(self, subset: Ints) -> Fit:
-        target, state = self.target, State(*(part.copy() for part in self.start))
-        k, growth = len(target.companions), np.ones(len(target.factors.codes))
+        target, state = self.target, copy.deepcopy(self.start)
+        k = len(target.companions)
+        growth: Floats = np.ones(len(target.factors.codes))
         large = np.flatnonzero(~target.factors.companion).tolist()
         table, rows = self._table(subset)
         for refits_left in reversed(range(_ROUNDS if self.learns_g or len(growth) else 1)):
@@ -81,7 +82,7 @@ class Evidence:
             if refits_left:
                 growth = self._refit_variances(state, noise)
                 if self.learns_g:
-                    state.g[0] = _inside(target, term @ term / noise / (len(rows) + 1))
+                    state.g[0] = _inside(target, float(term @ term) / noise / (len(rows) + 1))
         height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()
         height += self._log_prior(subset) + self._log_variance_terms(growth)
         if self.learns_g and len(rows):

@@ -155,7 +155,8 @@ def _scout(climber: Climber, fits: list[Fit]) -> list[Fit]:
     subsets = scouted(nothing)
     if len(everything) <= _ELIMINATION_REACH * evidence.freedom:
         subsets.append(scouts.elimination(pool, everything, most))
-    found, tried = explore(subsets, nothing), []
+    found = explore(subsets, nothing)
+    tried: list[Fit] = []
     shortlist = subsets[0][: most // 2]
     for _ in range(_RIVALS_SOUGHT):
         fit = next((fit for fit in _heaviest(fits + found) if fit not in tried), None)

@@ -109,7 +109,9 @@ def beyond_neighbours(pool: Pool, residual: Floats, count: int) -> tuple[Ints, F
 
     A total that holds a little more than its parts matters only beside all of them.
     """
-    unit = (pool.whitened / np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))[:, None]).astype(np.float32)
+    unit = (pool.whitened / np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))[:, None]).astype(
+        np.float32
+    )
     correlations, slopes = unit @ unit.T, unit[:, : len(residual)] @ residual.astype(np.float32)
     np.fill_diagonal(correlations, 0)
     closest = np.maximum(correlations.max(axis=1), -correlations.min(axis=1))
@@ -148,7 +150,7 @@ def _ridge_by_columns(
     roots = np.sqrt(variances / noise)
     precision = gram * roots * roots[:, None]
     precision[np.diag_indices(len(roots))] += 1 + 1e-6 * precision.diagonal()
-    factor = lapack.dpotrf(precision.T, lower=1, overwrite_a=1)[0]
+    factor = lapack.dpotrf(np.asarray(precision.T, np.float64), lower=1, overwrite_a=1)[0]
     inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
     mean = roots * (inverse @ (roots * moments) @ inverse)
     return mean, 1 - np.einsum("ij,ij->j", inverse, inverse)

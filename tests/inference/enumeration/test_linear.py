@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import census as job, subsets
+from bayesieve.inference.enumeration import census as job
+from bayesieve.inference.enumeration import subsets
 from inference.enumeration import literal
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -84,7 +85,10 @@ def assert_matches_plain_fits(model, X_new, W_new=None, tolerance=1e-7):
     by_subset = dict(zip(literal.subsets_of(model), weights, strict=True))
     assert_allclose(top["probability"], [by_subset[s] for s in top["columns"]], **close)
 
-    summary, length = post.summary().sort_index(), np.nan_to_num(model.design.projection.length, posinf=0)
+    summary, length = (
+        post.summary().sort_index(),
+        np.nan_to_num(model.design.projection.length, posinf=0),
+    )
     unit = np.where(plain["sd"] > 0, plain["sd"], 1) * 100
     assert_allclose(summary["coef_mean"] * length / unit, plain["mean"] / unit, **close)
     assert_allclose(summary["coef_sd"] * length / unit, plain["sd"] / unit, **close)
@@ -182,7 +186,7 @@ def test_draws_follow_the_exact_posterior(g):
     X = rng.standard_normal((30, 6)) * [1, 10, 1, 1, 0.1, 1]
     post = bs.exact(bs.Linear(X, 5 + 0.5 * X[:, 0] + rng.standard_normal(30), g=g))
     drawn = post.idata.posterior
-    summary = post.summary().loc[drawn["column"].to_numpy()]
+    summary = post.summary().loc[drawn["candidate"].to_numpy()]
     for values, mean in (
         (drawn["included"], summary["pip"]),
         (drawn["coef"], summary["coef_mean"]),

@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import exact, integrals, census as job, runs
+from bayesieve.inference.enumeration import census as job
+from bayesieve.inference.enumeration import exact, integrals, runs
 
 
 def model_of(kind):

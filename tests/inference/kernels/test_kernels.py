@@ -58,7 +58,9 @@ def test_the_product_basis_spans_the_literal_products(seed, size, n, binary, cov
     model = bs.Linear(X > 0.3 if binary else X, y, interactions=True, covariates=covariates)
     subset = model.design.first_independent(size)
     basis = products.product_basis(to_target(model), subset)
-    literal = product_design(model.design.projection, model.design.training, subset, model.design.training)[0]
+    literal = product_design(
+        model.design.projection, model.design.training, subset, model.design.training
+    )[0]
     assert len(basis) == len(literal)
     np.testing.assert_allclose(literal @ basis.T @ basis, literal, atol=1e-7)
 

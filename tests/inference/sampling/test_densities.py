@@ -7,11 +7,11 @@ from scipy import stats
 from simulate import GRAPH, PATHWAYS, all_subsets, from_prior, problem, without_the_occam_factor
 
 import bayesieve as bs
-from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.kernels import collapsed, joint, sweep
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.inference.sampling.pymc.values import to_values
+from bayesieve.inference.sampling.target import tilted, to_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -31,7 +31,7 @@ def setting(**options):
             point | {"L": latent, "variance_group_log__": np.log(values["variance_group"])}
         )
 
-    chain = Chain.start(rng, target, model.g, 0)
+    chain = Chain.start(rng, target, 0)
     chain.draw(target, "default", 5)
     return model, target, chain, logp
 
@@ -108,7 +108,10 @@ def test_the_pymc_density_is_the_slides_density():
     for _ in range(10):
         draw, eta = from_prior(model, rng, subsets)
         subset, variance = draw.subset[draw.subset >= 0], draw.covariance[0, 0]
-        latent, length = np.abs(eta) * (2 * model.response - 1), model.design.projection.length[subset]
+        latent, length = (
+            np.abs(eta) * (2 * model.response - 1),
+            model.design.projection.length[subset],
+        )
         centred = (model.X - model.X.mean()).to_numpy()[:, subset]
         expected = (
             stats.betabinom.logpmf(len(subset), 6, 1, 2)

@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 from simulate import all_subsets, from_prior, general_effects, problem, without_the_occam_factor
 
 import bayesieve as bs
-from bayesieve.inference.kernels.conditionals import linear_predictor
+from bayesieve.inference.kernels.density import linear_predictor
 from bayesieve.inference.kernels.types import Schedule
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.diagnostics import indicators
@@ -29,7 +29,7 @@ def largest_z(model, moves, plant=lambda target: target, gaussian=False, steps=1
     rng, subsets = np.random.default_rng(0), all_subsets(model)
     prior = statistics(concatenate([from_prior(model, rng, subsets)[0] for _ in range(4000)]))
     target = plant(to_target(model))._replace(probit=not gaussian)
-    chain, draws = Chain.start(rng, target, model.g, 100), []
+    chain, draws = Chain.start(rng, target, 100), []
     chain.draw(target, moves, 100)
     chain.place(from_prior(model, rng, subsets)[0])
     for _ in range(steps):

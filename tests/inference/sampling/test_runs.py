@@ -219,7 +219,7 @@ def test_a_new_studys_effect_is_integrated_over(model):
 def test_arviz_reads_the_result_and_agrees_with_its_summary(model):
     post = bs.sample(model, 500, random_seed=0)
     theirs = az.summary(post.idata, var_names="included", round_to="none")
-    ours = post.summary().loc[post.idata["posterior"]["column"].values]
+    ours = post.summary().loc[post.idata["posterior"]["candidate"].values]
     np.testing.assert_allclose(theirs[["mean", "mcse_mean"]], ours[["pip", "mcse"]])
     np.testing.assert_allclose(theirs["r_hat"], ours["r_hat"], atol=1e-3)
     assert np.isfinite(az.loo(post.idata).elpd) and az.plot_trace(post.idata, var_names="coef")
