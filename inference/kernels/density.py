@@ -7,7 +7,7 @@ import numpy as np
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.likelihood import call_log_likelihood
-from bayesieve.inference.kernels.scores import score
+from bayesieve.inference.kernels.scores import log_tilt
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, State, Target
 from bayesieve.models.checks import Floats, Ints
 
@@ -24,7 +24,7 @@ def log_likelihood(
 @hot
 def log_subset_prior(prior: PriorTables, subset: Ints) -> float:
     """log P(γ), up to a constant."""
-    total = prior.by_size[len(subset)] + prior.strength * score(prior, subset)
+    total = prior.by_size[len(subset)] + log_tilt(prior, subset)
     for column in subset:
         total += prior.by_column[column]
     return float(total)

@@ -41,11 +41,17 @@ def score(prior: PriorTables, subset: Ints) -> float:
 
 
 @hot
+def log_tilt(prior: PriorTables, subset: Ints) -> float:
+    """λ f(γ)."""
+    return prior.strength * score(prior, subset)
+
+
+@hot
 def tilt(prior: PriorTables, subset: Ints, base: int, option: int) -> float:
     """λ f of the first `base` columns of `subset`, with `option` added."""
     if option == NONE:
-        return prior.strength * score(prior, subset[:base])
+        return log_tilt(prior, subset[:base])
     kept, subset[base] = subset[base], option
-    value = score(prior, subset[: base + 1])
+    value = log_tilt(prior, subset[: base + 1])
     subset[base] = kept
-    return prior.strength * value
+    return value

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.predictive import draw_new_rows
-from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.results.sources import SourceFit, knowledge_lines, knowledge_table
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import (
     Array,
@@ -176,14 +176,7 @@ class Posterior(ABC):
         `gain` is the log evidence less that of the base prior; below 1, the source adds little.
         From `bs.sample` the two are the same. `matched` counts the columns that the source names.
         """
-        columns = ["source", "strength", "log_evidence", "chosen", "matched"]
-        found = pd.DataFrame(
-            {name: value for name, value in vars(fit).items() if value is not None}
-            for fit in self.sources
-        )
-        table = found.reindex(columns=found.columns.union(columns, sort=False)).set_index("source")
-        table.insert(2, "gain", table["log_evidence"] - self._base_evidence())
-        return table
+        return knowledge_table(self.sources, self._base_evidence())
 
     def evidence_curve(self) -> pd.DataFrame:
         """The log evidence against the strength λ: columns source, strength and log_evidence."""
@@ -329,11 +322,7 @@ class Posterior(ABC):
         return self.model.design.new_rows(X, groups, covariates, inclusion=self.pip.to_numpy())
 
     def _overview(self) -> tuple[list[str], pd.DataFrame]:
-        chosen = [
-            f"Knowledge: {fit.source} at strength {fit.strength:.2f}."
-            for fit in self.sources
-            if fit.chosen
-        ]
+        chosen = knowledge_lines(self.sources)
         n, p = self.model.X.shape
         title = f"{type(self.model).__name__} on {n:,} samples and {p:,} columns."
         lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]

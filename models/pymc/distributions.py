@@ -33,7 +33,7 @@ class _AnyLength(TypeCastingOp):  # type: ignore[misc]
 def selection_prior(
     prefix: str, model: Candidates, design: Tensor, variance: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Add γ and β ~ N(0, variance · (X̃γ'X̃γ)⁻¹) to the PyMC model. `design` is `model.design.matrix()`."""
+    """Add γ and β ~ N(0, variance · (X̃γ'X̃γ)⁻¹) to the PyMC model. `design` is X̃."""
     if len(model.scores) > 1 or any(low < high for low, high in (s.bounds for s in model.scores)):
         raise InputError(
             "A PyMC model takes one knowledge source, at a fixed strength=. To learn them, "

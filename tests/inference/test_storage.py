@@ -106,7 +106,7 @@ def test_the_result_of_a_bare_term_comes_back(tmp_path):
     term = replace(sample(bs.Linear(X, Y)), model=candidates(X))
     term.save(tmp_path / "term.nc")
     back = bs.load(tmp_path / "term.nc")
-    assert type(back.model) is Candidates
+    assert type(back.model) is type(term.model)
     pd.testing.assert_frame_equal(back.summary(), term.summary())
 
 

@@ -14,7 +14,7 @@ from bayesieve.inference.kernels import laplace
 from bayesieve.inference.kernels.density import effect_precision, log_g_prior
 from bayesieve.inference.kernels.moves.effects import climb_effects
 from bayesieve.inference.kernels.products import product_basis
-from bayesieve.inference.kernels.scores import score
+from bayesieve.inference.kernels.scores import log_tilt
 from bayesieve.inference.kernels.types import State, Target
 from bayesieve.models.checks import Floats, Ints
 
@@ -103,7 +103,7 @@ class Evidence:
 
     def _log_prior(self, subset: Ints) -> float:
         prior = self.target.prior
-        tilt = prior.strength * score(prior, subset) if prior.strength else 0.0
+        tilt = log_tilt(prior, subset)
         return float(self.by_size[len(subset)] + prior.by_column[subset].sum() + tilt)
 
     def _spread(self, f: int) -> tuple[Floats, float, float]:
