@@ -3,10 +3,10 @@
 import pandas as pd
 
 from bayesieve.models.checks import one_of
-from bayesieve.models.families import gaussian, probit
+from bayesieve.models.families import gaussian, logit, probit
 from bayesieve.models.families.base import Family
 
-_BUILT_IN = (gaussian.Gaussian(), probit.Probit())
+_BUILT_IN = (gaussian.Gaussian(), probit.Probit(), logit.Logit())
 
 FAMILIES: dict[str, Family] = {family.name: family for family in _BUILT_IN}
 
