@@ -39,7 +39,8 @@ class Model(Regression):
     prior
         The base prior over subsets. The default is a beta-binomial that expects min(5, p/2).
     g
-        A number; "n", the default; or "hyper-g" (with a = 3) or "zellner-siow" to learn it.
+        How large the coefficients are expected to be. By default it is "learned". A number, or
+        "n", fixes it; "hyper-g" (with a = 3) and "zellner-siow" learn it under those priors.
     covariates
         W: columns that are always in. Text and categorical columns are coded by level.
     knowledge

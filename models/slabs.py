@@ -133,12 +133,38 @@ class ZellnerSiow(LearnedG):
         return np.log(self.n / (1 + rank)) - 5, _HIGHEST + np.log(self.n)
 
 
-PRIORS_OF_G: dict[str, type[LearnedG]] = {kind.name: kind for kind in (HyperG, ZellnerSiow)}
+class DefaultG(LearnedG):
+    """p(g) ∝ g^(-3/2) · exp(-b / 2g) · (1 + g / cn)^(-2): an inverse-gamma with a lighter tail.
+
+    g is a selected column's expected z². The first two factors let the data choose it from about
+    b on. Below that a column is as good as absent, so pure noise could not count against it. The
+    third matters only where the classes are separated, and the data put no bound on g.
+    """
+
+    name = "learned"
+    least: ClassVar[float] = 10.0  # b
+    most_per_row: ClassVar[float] = 10.0  # c: a standardised coefficient of about 3
+
+    def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
+        """Of log g."""
+        tail = 2 * xp.log1p(xp.exp(log_g) / (self.most_per_row * self.n))
+        return -0.5 * log_g - self.least / 2 * xp.exp(-log_g) - tail
+
+    def reach(self, rank: int) -> tuple[float, float]:
+        """A column of noise gains under 2 by a g below b / 50, where the prior has lost 25."""
+        return np.log(self.least / (50 + 4 * rank)), _HIGHEST + np.log(self.n)
+
+
+PRIORS_OF_G: dict[str, type[LearnedG]] = {
+    kind.name: kind for kind in (DefaultG, HyperG, ZellnerSiow)
+}
 
 
 def as_slab(g: float | str | None, n: int) -> Slab:
     """From the argument `g`."""
-    if g is None or g == "n":
+    if g is None:
+        return DefaultG(n)
+    if isinstance(g, str) and g == "n":
         return FixedG(n, float(n))
     if isinstance(g, str):
         one_of("g, if not a number,", g, ["n", *PRIORS_OF_G])

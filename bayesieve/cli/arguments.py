@@ -89,7 +89,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "default: expected:5",
     )
     add("--max-size", type=int, metavar="N", help="the most columns in a model")
-    add("--g", type=_g, help="a number (default: the samples), hyper-g or zellner-siow")
+    add("--g", type=_g, help="learned (the default), a number, n, hyper-g or zellner-siow")
     add("--interactions", action="store_true", help="all products of the selected columns")
     add("--pathways", type=Path, metavar="GMT", help="gene sets (GMT or GMX) that tilt the prior")
     add("--network", type=Path, metavar="FILE", help="a SIF file or edge list that tilts the prior")

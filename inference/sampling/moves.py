@@ -115,7 +115,7 @@ def _default(target: Target, loose: float, tuning: bool) -> Schedule:
         collapsed=_MOVES_GIVEN_A_LATENT,
         joint=moves,
         hamiltonian=1 + moves // _MOVES_PER_HAMILTONIAN,
-        rescale=0 if has_latent else 1,
+        rescale=0 if has_latent and not len(target.slab.log_density) else 1,
         joint_jumps=_JUMPS,
         jump_every=sweeps,
     )
