@@ -79,6 +79,13 @@ def rivals_beside_strong_columns(rng, binary):
     return Case(X, signal, 0.4, [[0, 1, 2, 6, 7], [3, 4, 5, 6, 7]])
 
 
+def well_hidden_rivals(rng, binary):
+    X = rng.normal(size=(250 if binary else 150, 400))
+    signal = X[:, :3].sum(axis=1)
+    X[:, 3:6] = rival_of(rng, signal, 3, spread=6)
+    return Case(X, signal + X[:, 6], 0.4, [[0, 1, 2, 6], [3, 4, 5, 6]])
+
+
 def rivals_with_twins(rng, binary):
     case = rival_triples(rng, binary)
     X = case.X
@@ -121,6 +128,7 @@ KINDS = {
         rival_triples,
         rivals_at_a_fixed_size,
         rivals_beside_strong_columns,
+        well_hidden_rivals,
         rivals_with_twins,
         two_choices_at_once,
         many_totals_and_a_covariate,

@@ -9,6 +9,12 @@ from bayesieve.inference.sampling.search.evidence import Evidence, Fit
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.models.checks import Floats, Ints
 
+NEGLIGIBLE = 12.0
+"""An explanation this far below the best, in log density, is dropped: that is only an estimate."""
+
+ALIKE = 0.4
+"""A stand-in for a selected column has at least this squared partial correlation with it."""
+
 _MOST_STEPS = 20
 """Of one climb. Scouts start it near the top, and the chains finish what it leaves."""
 
@@ -117,3 +123,14 @@ class Climber:
         tops = sizes[(height >= padded[:-2]) & (height > padded[2:])]
         tops = tops[np.argsort(-height[tops], kind="stable")[:_PEAKS]]
         return [columns[:size] for size in tops if height[size] > height.max() - _HOPELESS]
+
+    def best_from(self, start: Ints) -> Fit:
+        """The explanation that the best part of these columns leads to."""
+        parts = [*self.peaks(self.pool.positions(start)), start[: self.evidence.largest]]
+        return self.climb(max(map(self.evidence, parts), key=lambda fit: fit.log_density).subset)
+
+
+def heaviest(fits: list[Fit]) -> list[Fit]:
+    """The distinct fits that may have mass, the best first."""
+    ranked = sorted(dict.fromkeys(fits), key=lambda fit: -fit.log_density)
+    return [fit for fit in ranked if fit.log_density >= ranked[0].log_density - NEGLIGIBLE]

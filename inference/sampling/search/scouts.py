@@ -24,12 +24,6 @@ _LEAST_NOISE = 1e-3
 _SLIGHT_RIDGE = 1e-3
 """In elimination, on columns of length 1: just enough to tame those that are nearly dependent."""
 
-_NEIGHBOURS, _NEIGHBOURLY = 5, 0.35
-"""A column is regressed on this many others, if the closest has this correlation with it."""
-
-_ROUNDING = 1e-5
-"""Of correlations in single precision."""
-
 
 def forward(pool: Pool, allowed: Ints, most: int, cost: float) -> Ints:
     """Add the column that explains most, while columns gain more log evidence than `cost`."""
@@ -102,31 +96,6 @@ def elimination(pool: Pool, allowed: Ints, most: int) -> Ints:
         kept = np.argsort(-squared_z, kind="stable")[: max(most, int(_KEPT * len(active)))]
         active, gram, moments = active[kept], gram[kept][:, kept], moments[kept]
     return active
-
-
-def beyond_neighbours(pool: Pool, residual: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns that explain most beyond those most like them: with those, and their z².
-
-    A total that holds a little more than its parts matters only beside all of them.
-    """
-    unit = (pool.whitened / np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))[:, None]).astype(
-        np.float32
-    )
-    correlations, slopes = unit @ unit.T, unit[:, : len(residual)] @ residual.astype(np.float32)
-    np.fill_diagonal(correlations, 0)
-    closest = np.maximum(correlations.max(axis=1), -correlations.min(axis=1))
-    own = np.flatnonzero(closest > _NEIGHBOURLY)
-    likeness, sets = np.abs(correlations[own]), own[:, None]
-    np.fill_diagonal(correlations, 1)
-    for _ in range(min(_NEIGHBOURS, len(unit) - 1)):
-        sets = np.column_stack([sets, likeness.argmax(axis=1)])
-        likeness[np.arange(len(own)), sets[:, -1]] = -1
-    grams = correlations[sets[:, :, None], sets[:, None]] + _ROUNDING * np.eye(sets.shape[1])
-    first = np.linalg.inv(grams)[:, 0]
-    squared_z = np.vecdot(first, slopes[sets]) ** 2 / np.abs(first[:, 0])
-    gain = (squared_z - slopes[own] ** 2) * len(residual)
-    best = np.argsort(-gain, kind="stable")[:count]
-    return sets[best], gain[best] / max(residual @ residual, 1e-300)
 
 
 def _ridge_by_rows(
