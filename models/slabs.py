@@ -23,9 +23,10 @@ _HIGHEST = 45.0
 
 @dataclass(frozen=True)
 class Slab(ABC):
-    """g, for a model of n rows."""
+    """g, for a model of n rows and p columns."""
 
     n: int
+    p: int
     is_learned: ClassVar[bool]
 
     @property
@@ -70,6 +71,7 @@ class LearnedG(Slab):
     """g has a prior."""
 
     name: ClassVar[str]
+    shape: ClassVar[float] = 1.0  # about the most that it curves in log g
     is_learned = True
 
     @property
@@ -87,7 +89,7 @@ class LearnedG(Slab):
 
     def nodes(self, rank: int) -> tuple[Floats, Floats]:
         """The trapezoid rule in log g. The posterior narrows as the root of the rank."""
-        log_g = np.arange(*self.reach(rank), min(0.5, 0.7 / np.sqrt(rank / 2 + 1)))
+        log_g = np.arange(*self.reach(rank), min(0.5, 0.7 / np.sqrt(rank / 2 + self.shape)))
         logs = self.log_density(log_g)
         return np.exp(log_g), logs - logsumexp(logs)
 
@@ -134,25 +136,32 @@ class ZellnerSiow(LearnedG):
 
 
 class DefaultG(LearnedG):
-    """p(g) ∝ g^(-3/2) · exp(-b / 2g) · (1 + g / cn)^(-2): an inverse-gamma with a lighter tail.
+    """p(g) ∝ g^(-a-1) · exp(-b / 2g) · (1 + g / 4n)^(a - 3/2): an inverse-gamma with a long tail.
 
-    g is a selected column's expected z². The first two factors let the data choose it from about
-    b on. Below that a column is as good as absent, so pure noise could not count against it. The
-    third matters only where the classes are separated, and the data put no bound on g.
+    The first two factors favour g near b / 2a. That shrinks effects enough to predict well, and
+    not so much that a column of noise is as good as absent. The third lets strong effects raise g
+    as far as they need, while g keeps a finite mean where separated classes put no bound on it.
+    The constants were chosen on held-out predictions and simulations: see docs/priors.md.
     """
 
     name = "learned"
-    least: ClassVar[float] = 10.0  # b
-    most_per_row: ClassVar[float] = 10.0  # c: a standardised coefficient of about 3
+    shape: ClassVar[float] = 6.0  # a. Larger predicts no better, and lets one column hide another
+    tail: ClassVar[float] = 1.5
+    tail_from: ClassVar[float] = 4.0  # times n
+
+    @property
+    def scale(self) -> float:
+        """b. Among few columns the prior on the size does little against noise, so g must."""
+        return 80.0 * (1 + 50 / self.p)
 
     def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
         """Of log g."""
-        tail = 2 * xp.log1p(xp.exp(log_g) / (self.most_per_row * self.n))
-        return -0.5 * log_g - self.least / 2 * xp.exp(-log_g) - tail
+        relief = (self.shape - self.tail) * xp.log1p(xp.exp(log_g) / (self.tail_from * self.n))
+        return relief - self.shape * log_g - self.scale / 2 * xp.exp(-log_g)
 
     def reach(self, rank: int) -> tuple[float, float]:
-        """A column of noise gains under 2 by a g below b / 50, where the prior has lost 25."""
-        return np.log(self.least / (50 + 4 * rank)), _HIGHEST + np.log(self.n)
+        """Columns of noise pull g down to b / (2a + rank), and little is left at a sixth of it."""
+        return np.log(self.scale / (2 * self.shape + rank) / 6), _HIGHEST + np.log(self.n)
 
 
 PRIORS_OF_G: dict[str, type[LearnedG]] = {
@@ -160,13 +169,13 @@ PRIORS_OF_G: dict[str, type[LearnedG]] = {
 }
 
 
-def as_slab(g: float | str | None, n: int) -> Slab:
+def as_slab(g: float | str | None, n: int, p: int) -> Slab:
     """From the argument `g`."""
     if g is None:
-        return DefaultG(n)
+        return DefaultG(n, p)
     if isinstance(g, str) and g == "n":
-        return FixedG(n, float(n))
+        return FixedG(n, p, float(n))
     if isinstance(g, str):
         one_of("g, if not a number,", g, ["n", *PRIORS_OF_G])
-        return PRIORS_OF_G[g](n)
-    return FixedG(n, positive_number("g", g))
+        return PRIORS_OF_G[g](n, p)
+    return FixedG(n, p, positive_number("g", g))

@@ -210,7 +210,7 @@ def _with_priors(
     said += advice.poor_matches(scores, p)
     return Candidates(
         design=design,
-        slab=as_slab(g, n),
+        slab=as_slab(g, n, p),
         prior=prior,
         knowledge=sources,
         subset_prior=prior.bind(design.columns),
