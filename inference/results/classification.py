@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesieve.models.checks import InputError, listing
 from bayesieve.models.inputs import data
+from bayesieve.models.inputs.labels import Levels
 
 
 def classify(
@@ -64,7 +65,7 @@ def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
     Parameters
     ----------
     y_true
-        The true labels.
+        The true labels. They are compared by meaning: 1, 1.0, True and "1" are one label.
     predicted
         The predicted labels, missing where undetermined. Series are matched by row label.
     positive
@@ -83,9 +84,9 @@ def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
     if frame.shape[1] != 1:
         raise InputError(f"predicted must be one column, but it has {frame.shape[1]:,}.")
     truth, guess = data.vector("y_true", y_true, rows), frame.iloc[:, 0]
-    positive = _positive_label(truth, guess, positive)
-    row = np.where(guess.isna(), 2, guess.isin([positive]))
-    counts = np.bincount(2 * row + truth.isin([positive]), minlength=6).reshape(3, 2)
+    levels, one = _positive_level(truth, guess, positive)
+    row = np.where(guess.isna(), 2, _is_level(guess, levels, one))
+    counts = np.bincount(2 * row + _is_level(truth, levels, one), minlength=6).reshape(3, 2)
     table = pd.DataFrame(
         counts,
         pd.Index(["negative", "positive", "undetermined"], name="predicted"),
@@ -100,21 +101,29 @@ def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
     )
 
 
-def _positive_label(truth: pd.Series, guess: pd.Series, positive: Any) -> Any:
+def _positive_level(truth: pd.Series, guess: pd.Series, positive: Any) -> tuple[Levels, str | None]:
+    """The labels of both, and the name of the positive one; None if no sample has it."""
     ordered = isinstance(guess.dtype, pd.CategoricalDtype) and guess.cat.ordered
     known = guess.cat.categories.tolist() if ordered else guess.dropna().unique().tolist()
-    labels = list(dict.fromkeys([*known, *truth.unique().tolist()]))
+    given = [*known, *truth.unique().tolist()]
+    levels = Levels(given)
+    labels = list({levels.find(label): label for label in given}.values())
     if len(labels) > 2:
         raise InputError(
             f"y_true and predicted must share two labels, but they hold {listing(labels)}. "
             "Turn probabilities into labels with classify."
         )
     if positive is not None:
-        if len(labels) == 2 and positive not in labels:
+        if len(labels) == 2 and levels.find(positive) is None:
             raise InputError(f"positive={positive!r} is not among the labels, {listing(labels)}.")
-        return positive
+        return levels, levels.find(positive)
     if ordered and len(known) == 2:
-        return known[1]
-    if not set(labels) <= {0, 1}:
+        return levels, levels.find(known[1])
+    if not set(levels.names) <= {levels.find(0), levels.find(1)}:
         raise InputError(f"The labels are {listing(labels)}. Name the positive one in positive=.")
-    return next((label for label in labels if label == 1), 1)
+    return levels, levels.find(1)
+
+
+def _is_level(labels: pd.Series, levels: Levels, name: str | None) -> pd.Series:
+    distinct = labels.dropna().unique().tolist()
+    return labels.isin([label for label in distinct if levels.find(label) == name])
