@@ -67,6 +67,12 @@ class Candidates:
         allowed = self.subset_prior.sizes
         return range(allowed.start, min(allowed[-1], self.design.room) + 1)
 
+    @property
+    def default_cap(self) -> int | None:
+        """The size at which the prior stops, if the default chose that and the user did not."""
+        largest = self.subset_prior.sizes[-1]
+        return largest if self.following["prior"] is None and largest < len(self.columns) else None
+
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this very model again, whatever the defaults become."""
         return {

@@ -212,3 +212,16 @@ EXPECTED_SIZE = 5
 def default_prior(p: int, max_size: int | None = None) -> BetaBinomial:
     """For p columns. It learns the size, and corrects for the number of columns."""
     return BetaBinomial.expecting(min(EXPECTED_SIZE, p / 2), of=p, max_size=max_size)
+
+
+_SHARE_FOR_PRODUCTS = 0.5
+"""Of the degrees of freedom. It gives Hill et al.'s cap of 4 columns on their 35 rows."""
+
+
+def cap_with_interactions(p: int, freedom: int) -> int | None:
+    """The default prior's largest size, where k columns bring 2^k - 1 terms; None if all p fit.
+
+    Terms that use up the degrees of freedom fit any y, so the data cannot count against them.
+    """
+    cap = max(1, int(np.log2(_SHARE_FOR_PRODUCTS * freedom + 1)))
+    return cap if cap < p else None

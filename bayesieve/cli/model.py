@@ -15,7 +15,7 @@ from bayesieve.models.families import as_family, suggested
 from bayesieve.models.inputs import data
 from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Regression
-from bayesieve.models.priors import Prior
+from bayesieve.models.priors import Prior, default_prior
 
 
 def build_model(options: Namespace) -> Regression:
@@ -75,10 +75,12 @@ def _refuse_ids(first: pd.Series) -> None:
         )
 
 
-def _prior(text: str | None, max_size: int | None, p: int) -> Prior:
+def _prior(text: str | None, max_size: int | None, p: int) -> Prior | None:
     if max_size is not None:
         whole_number("--max-size", max_size, 1)
-    name, _, rest = (text or f"expected:{min(5, p / 2)}").partition(":")
+    if not text:
+        return None if max_size is None else default_prior(p, max_size)
+    name, _, rest = text.partition(":")
     try:
         numbers = [float(number) for number in rest.split(",") if rest]
     except ValueError:

@@ -16,7 +16,7 @@ from bayesieve.models.inputs.covariates import Covariates
 from bayesieve.models.inputs.studies import Standardization
 from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Candidates, Regression, parts
-from bayesieve.models.priors import FixedSize, Prior, default_prior
+from bayesieve.models.priors import FixedSize, Prior, cap_with_interactions, default_prior
 from bayesieve.models.projection import Projection, Rows, independent, unit_rows
 from bayesieve.models.slabs import as_slab
 
@@ -187,7 +187,8 @@ def _with_priors(
     n, p = design.X.shape
     following = {"prior": prior, "g": g}
     if prior is None:
-        prior = default_prior(p)
+        cap = cap_with_interactions(p, design.freedom) if design.interactions else None
+        prior = default_prior(p, cap)
     if not isinstance(prior, Prior):
         raise InputError(
             "prior must be a bs.FixedSize, bs.Uniform, bs.Bernoulli or bs.BetaBinomial, "
