@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.findings import Findings
+from bayesieve.inference.results.influence import Influence
 from bayesieve.inference.results.predictive import draw_new_rows
 from bayesieve.inference.results.sources import SourceFit, knowledge_lines, knowledge_table
 from bayesieve.inference.running.checkpoint import PathLike
@@ -24,6 +26,7 @@ from bayesieve.models.checks import (
     listing,
     one_of,
     probability,
+    warn,
     whole_number,
 )
 from bayesieve.models.model import Candidates, Regression
@@ -36,6 +39,9 @@ type Method = Literal["average", "best"]
 
 LEADING = 20
 """How many columns a result shows by default."""
+
+_AT_THE_CAP = 0.5
+"""This much probability on the largest size is a warning. On few rows, noise often puts 0.25."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -123,6 +129,18 @@ class Posterior(ABC):
     def _all_draws(self) -> Draws:
         """Equally likely draws of all parameters."""
 
+    def _draws_near(self, subset: Ints) -> Draws:
+        """Draws whose g and variances suit a typical subset. An engine may have a cheaper way."""
+        return self._all_draws()
+
+    def _reviewed(self) -> Self:
+        """This result with the warnings about its findings, which are issued. Engines end on it."""
+        notes = self._cap_warnings()
+        if len(self._findings.leaders) and self._influence is not None:
+            notes += self._influence.warnings(self._influence.fragile)
+        warn(notes)
+        return replace(self, warnings=(*self.warnings, *notes)) if notes else self
+
     # What a user calls.
 
     @cached_property
@@ -192,15 +210,22 @@ class Posterior(ABC):
 
         With `fdr`, it is the longest list whose expected share of false discoveries is at most
         that. Without, it is the median probability model: every column above one half.
+        Either way, a column whose evidence rests on one row is left out, and a warning names it.
         """
-        ranked = self.pip.sort_values(ascending=False, kind="stable")
-        if fdr is None:
-            return ranked[ranked > 0.5]
-        false_share = (1 - ranked).cumsum() / np.arange(1, len(ranked) + 1)
-        return ranked[(false_share <= probability("fdr", fdr)) & (ranked > 0)]
+        ranked, left_out = self._leading(len(self.pip)), list[int]()
+        while True:
+            chosen = ranked[: _list_length(self.pip.to_numpy()[ranked], fdr)]
+            if not (fragile := self._fragile_among(chosen)):
+                break
+            left_out += fragile
+            ranked = ranked[~np.isin(ranked, fragile)]
+        self._warn_of(left_out)
+        return self.pip.iloc[chosen]
 
     def credible_sets(self, coverage: float = 0.95, min_correlation: float = 0.5) -> pd.DataFrame:
         """Small groups of correlated columns, of which at least one is in the model.
+
+        As in `select`, columns whose evidence rests on one row are left out.
 
         Parameters
         ----------
@@ -212,7 +237,16 @@ class Posterior(ABC):
         from bayesieve.inference.results.credible import credible_sets
 
         subsets, weights = self._weighted_subsets()
-        return credible_sets(self.model, subsets, weights, coverage, min_correlation)
+        left_out: list[int] = []
+        while True:
+            sets = credible_sets(self.model, subsets, weights, coverage, min_correlation)
+            names = [name for members in sets["columns"] for name in members]
+            if not (fragile := self._fragile_among(np.flatnonzero(self.model.columns.isin(names)))):
+                break
+            left_out += fragile
+            subsets = np.where(np.isin(subsets, fragile), -1, subsets)
+        self._warn_of(left_out)
+        return sets
 
     def predict(
         self, X: Any, groups: Any = None, covariates: Any = None, method: Method = "average"
@@ -312,6 +346,41 @@ class Posterior(ABC):
     def _leading(self, count: int) -> Ints:
         return np.argsort(-self.pip.to_numpy(), kind="stable")[:count]
 
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings.of(self.model, self.pip.to_numpy())
+
+    @cached_property
+    def _influence(self) -> Influence | None:
+        """None for a term of the user's own model, whose response is not known."""
+        if not isinstance(self.model, Regression):
+            return None
+        return Influence(self.model, self._findings, self._draws_near(self._findings.leaders))
+
+    def _fragile_among(self, columns: Ints) -> list[int]:
+        if not len(columns) or self._influence is None:
+            return []
+        return self._influence.among(columns.tolist())
+
+    def _warn_of(self, left_out: list[int]) -> None:
+        """Name the columns that the fit did not: a list may reach further, or a result be old."""
+        if not left_out or self._influence is None:
+            return
+        known = self._influence.fragile
+        further = [column for column in left_out if column not in known]
+        notes = self._influence.warnings(known) + self._influence.warnings(further)
+        warn(note for note in notes if note not in self.warnings)
+
+    def _cap_warnings(self) -> list[str]:
+        cap = self.model.default_cap
+        if cap is None or (share := self._sizes()[cap:].sum()) < _AT_THE_CAP:
+            return []
+        return [
+            f"With interactions on {len(self.model.X):,} rows, the default prior stops at subsets "
+            f"of size {cap}, and that size has probability {share:.2f}. More columns may matter. "
+            "Fit without interactions to see, or give a prior with a larger max_size."
+        ]
+
     def _new_rows(self, X: Any, groups: Any, covariates: Any, method: str) -> Rows:
         one_of("method", method, ("average", "best"))
         if not isinstance(self.model, Regression):
@@ -337,3 +406,11 @@ class Posterior(ABC):
     def _repr_html_(self) -> str:
         lines, table = self._overview()
         return f"<p>{'<br>'.join(map(escape, lines))}</p>{table.to_html()}"
+
+
+def _list_length(ranked: Floats, fdr: float | None) -> int:
+    """How many of these falling probabilities `select` takes."""
+    if fdr is None:
+        return int(np.count_nonzero(ranked > 0.5))
+    false_share = (1 - ranked).cumsum() / np.arange(1, len(ranked) + 1)
+    return int(np.count_nonzero((false_share <= probability("fdr", fdr)) & (ranked > 0)))
