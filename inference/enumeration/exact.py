@@ -82,7 +82,7 @@ def exact(
         integrals=integrals,
     )
     warn(notes := _fragile_choice(post))
-    return replace(post, warnings=(*model.warnings, *notes, *kept.warnings))
+    return replace(post, warnings=(*model.warnings, *notes, *kept.warnings))._reviewed()
 
 
 def _fragile_choice(post: ExactPosterior) -> list[str]:

@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 DRAWS, IDATA_DRAWS, CHAINS = 16_000, 4_000, 4
 """Independent draws for predictions that have no closed form; and for ArviZ, in so many chains."""
 
+_DRAWS_NEAR = 64
+"""Enough for the medians of g and of the variances, given one subset."""
+
 _CURVE_POINTS, _CURVE_RANGE = 201, 5.0
 """Of an evidence curve; and how far it reaches either way where the strength is fixed."""
 
@@ -193,6 +196,10 @@ class ExactPosterior(Posterior):
 
     def _all_draws(self) -> Draws:
         return self._draws
+
+    def _draws_near(self, subset: Ints) -> Draws:
+        subsets = np.tile(subset if len(subset) else -1, (_DRAWS_NEAR, 1))
+        return self._integrator.draws(subsets, np.random.default_rng(self.run.random_seed))
 
     def _drawn(self, count: int, method: Method = "average") -> Draws:
         rng = np.random.default_rng(self.run.random_seed)

@@ -96,7 +96,7 @@ class SampledPosterior(Posterior):
             draws=draws,
             errors=Errors(**{field.name: getattr(found, field.name) for field in fields(Errors)}),
             explanations=explanations.options[:, :, 0],
-        )
+        )._reviewed()
 
     @property
     def info(self) -> dict[str, Any]:
