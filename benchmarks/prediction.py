@@ -167,7 +167,11 @@ def report(found):
         }
     every = pd.DataFrame.from_dict(lines, orient="index")
     print(every.round(3).to_string())
-    for title, half in (("Chosen on", CHOSEN_ON), ("Kept apart", KEPT_APART), ("All", DATA.values())):
+    for title, half in (
+        ("Chosen on", CHOSEN_ON),
+        ("Kept apart", KEPT_APART),
+        ("All", DATA.values()),
+    ):
         part = every[every.index.isin([read.__name__ for read in half], level=0)]
         for method, rows in part.groupby(level=1, sort=False):
             error = np.linalg.norm(rows["its error"]) / len(rows)

@@ -1,9 +1,9 @@
 """Posteriors whose best explanations lie several columns apart: `./run hard-cases`.
 
 Each kind is sampled with default settings, for a continuous and a binary response, with and
-without groups. The right answer comes from the enumerator: it weighs every explanation that was
-built into the data, alone and with one or two more columns. None of these data sets is a likely
-draw from the prior.
+without groups. The right answer comes from the enumerator: it weighs each explanation that was
+built into the data and every subset one column away, and the rest by importance sampling. None of
+these data sets is a likely draw from the prior.
 """
 
 import argparse
@@ -16,10 +16,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.special import expit, logsumexp, softmax
 
 import bayesieve as bs
+from bayesieve.inference.enumeration.integrals import integrator
 
 TOLERANCE, SHARE_RIGHT = 0.05, 0.95
+MOST_CORES, SAMPLED = 16, 1500
 
 
 @dataclass
@@ -55,7 +58,7 @@ def pair_in_a_block(rng, binary):
     X = 0.98**0.5 * rng.normal(size=(300, 10)).repeat(50, axis=1)
     X += 0.02**0.5 * rng.normal(size=X.shape)
     pairs = [[own, twin] for own in (0, 1) for twin in range(own + 1, 50)]
-    return Case(X, (X[:, 0] - X[:, 1]) / 0.2, 0.7 if binary else 1.5, [*pairs, []])
+    return Case(X, (X[:, 0] - X[:, 1]) / 0.2, 0.5 if binary else 1.5, [*pairs, []])
 
 
 def rival_triples(rng, binary):
@@ -150,32 +153,68 @@ def build(kind, binary, grouped, seed):
     return bs.Linear(case.X, y, groups=groups, **case.options), case.explanations
 
 
+class Weights:
+    """Each subset's log posterior up to a constant, from the enumerator."""
+
+    def __init__(self, model):
+        self.model, self.evidence, self.logs = model, integrator(model), {}
+
+    def add(self, subsets, points=4, again=False):
+        new = [s for s in subsets if len(s) in self.model.sizes and (again or s not in self.logs)]
+        if new := sorted(new, key=sorted):
+            padded = np.full((len(new), max(1, *map(len, new))), -1)
+            for row, subset in zip(padded, new, strict=True):
+                row[: len(subset)] = sorted(subset)
+            found = self.evidence.integrate(padded, points, np.random.default_rng(len(self.logs)))
+            logs = found.log_evidence + self.model.subset_prior.by_size[list(map(len, new))]
+            self.logs |= zip(new, logs, strict=True)
+
+    def __getitem__(self, subset):
+        return self.logs.get(subset, -np.inf)
+
+
 def right_answer(model, explanations):
     """The inclusion probabilities of the explanations' columns."""
-    from bayesieve.inference.enumeration.weigh import weigh
+    weights, p = Weights(model), len(model.columns)
+    cores = list(dict.fromkeys(map(frozenset, explanations)))
+    weights.add(cores)
+    if weights.logs:  # at a fixed size, none of them is a whole subset
+        cores = sorted(cores, key=lambda core: -weights[core])[:MOST_CORES]
+        cores = [core for core in cores if weights[core] > weights[cores[0]] - 12]
+    flips = [[core ^ {j} for j in range(p)] for core in cores]
+    weights.add({subset for row in flips for subset in row})
+    weights.add(sorted(weights.logs, key=lambda s: -weights[s])[:20], 64, again=True)
+    terms = dict(weights.logs)
+    if len(model.sizes) > 1:
+        odds = np.array(
+            [
+                [weights[s] - weights[core] for s in row]
+                for core, row in zip(cores, flips, strict=True)
+            ]
+        )
+        terms |= further_subsets(weights, cores, np.minimum(odds, 0))
+    shares = softmax(list(terms.values()))
+    key = sorted(set().union(*explanations))
+    return pd.Series({j: shares[[j in subset for subset in terms]].sum() for j in key})
 
-    def weights(subsets, points):
-        subsets = sorted((s for s in subsets if len(s) in model.sizes), key=sorted)
-        if not subsets:
-            return pd.Series()
-        padded = np.full((len(subsets), max(map(len, subsets))), -1)
-        for row, subset in zip(padded, subsets, strict=True):
-            row[: len(subset)] = sorted(subset)
-        return pd.Series(weigh(model, padded, points=points)[0], subsets).nlargest(len(subsets))
 
-    cores = {frozenset(one) for one in explanations}
-    key = sorted(set().union(*cores))
-    listed = cores | {core - {j} for core in cores for j in core}
-    first = weights(listed, 16)
-    heavy = [core for core in cores if first.get(core, 1) > 1e-4]
-    listed |= {core | {j} for core in heavy for j in range(len(model.columns))}
-    found = weights(listed, 8)
-    for core in heavy:
-        extra = [s - core for s in found.index if core < s and len(s) == len(core) + 1][:8]
-        listed |= {core | a | b for a, b in itertools.combinations(extra, 2)}
-    found = weights(listed, 8)
-    found = weights(found[found.cumsum() - found < 0.995].index, 32)
-    return pd.Series({j: found[[j in s for s in found.index]].sum() for j in key})
+def further_subsets(weights, cores, odds):
+    """The mass of all other subsets, by importance sampling: flip each column by its own odds."""
+    rng, chance = np.random.default_rng(0), np.clip(expit(odds), 1e-9, 0.5)
+    held = np.array([np.isin(np.arange(odds.shape[1]), list(core)) for core in cores])
+    mixture = softmax(np.array([weights[core] for core in cores]) - np.log1p(-chance).sum(axis=1))
+    which = np.searchsorted(mixture.cumsum(), (np.arange(SAMPLED) + 0.5) / SAMPLED)
+    drawn = held[which] ^ (rng.random((SAMPLED, odds.shape[1])) < chance[which])
+    drawn, counts = np.unique(drawn, axis=0, return_counts=True)
+    by_core = [
+        np.where(drawn ^ own, np.log(flip), np.log1p(-flip)).sum(axis=1)
+        for own, flip in zip(held, chance, strict=True)
+    ]
+    factors = np.log(counts / SAMPLED) - logsumexp(by_core, axis=0, b=mixture[:, None])
+    subsets = [frozenset(np.flatnonzero(row).tolist()) for row in drawn]
+    new = {s: factor for s, factor in zip(subsets, factors, strict=True) if s not in weights.logs}
+    weights.add(new)
+    return {subset: weights[subset] + factor for subset, factor in new.items()}
 
 
 def outcome(kind, binary, grouped, seed, time_limit):
