@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit, logsumexp, softmax
+from scipy import special
 
 import bayesieve as bs
 from bayesieve.inference.enumeration.integrals import integrator
@@ -193,16 +193,18 @@ def right_answer(model, explanations):
             ]
         )
         terms |= further_subsets(weights, cores, np.minimum(odds, 0))
-    shares = softmax(list(terms.values()))
+    shares = special.softmax(list(terms.values()))
     key = sorted(set().union(*explanations))
     return pd.Series({j: shares[[j in subset for subset in terms]].sum() for j in key})
 
 
 def further_subsets(weights, cores, odds):
     """The mass of all other subsets, by importance sampling: flip each column by its own odds."""
-    rng, chance = np.random.default_rng(0), np.clip(expit(odds), 1e-9, 0.5)
+    rng, chance = np.random.default_rng(0), np.clip(special.expit(odds), 1e-9, 0.5)
     held = np.array([np.isin(np.arange(odds.shape[1]), list(core)) for core in cores])
-    mixture = softmax(np.array([weights[core] for core in cores]) - np.log1p(-chance).sum(axis=1))
+    mixture = special.softmax(
+        np.array([weights[core] for core in cores]) - np.log1p(-chance).sum(axis=1)
+    )
     which = np.searchsorted(mixture.cumsum(), (np.arange(SAMPLED) + 0.5) / SAMPLED)
     drawn = held[which] ^ (rng.random((SAMPLED, odds.shape[1])) < chance[which])
     drawn, counts = np.unique(drawn, axis=0, return_counts=True)
@@ -210,7 +212,7 @@ def further_subsets(weights, cores, odds):
         np.where(drawn ^ own, np.log(flip), np.log1p(-flip)).sum(axis=1)
         for own, flip in zip(held, chance, strict=True)
     ]
-    factors = np.log(counts / SAMPLED) - logsumexp(by_core, axis=0, b=mixture[:, None])
+    factors = np.log(counts / SAMPLED) - special.logsumexp(by_core, axis=0, b=mixture[:, None])
     subsets = [frozenset(np.flatnonzero(row).tolist()) for row in drawn]
     new = {s: factor for s, factor in zip(subsets, factors, strict=True) if s not in weights.logs}
     weights.add(new)

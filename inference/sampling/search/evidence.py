@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from bayesieve.inference.kernels import laplace
-from bayesieve.inference.kernels.density import effect_precision, log_g_prior
+from bayesieve.inference.kernels.density import effect_precision
 from bayesieve.inference.kernels.moves.effects import climb_effects
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import log_tilt
@@ -23,6 +23,9 @@ MOST_COLUMNS = 200
 
 _ROUNDS = 3
 """Of refitting g, the variances and the large factors. Ranking explanations needs no more."""
+
+_KNOTS_APART = 5
+"""g is integrated on every fifth knot of its table, which resolves it up to 200 columns."""
 
 _PERFECT = 1e-12
 """A fit counts as leaving at least this share of the empty subset's squares."""
@@ -79,14 +82,14 @@ class Evidence:
                 squares = max(-2 * height, _PERFECT * self.freedom)
                 noise *= squares / self.freedom
                 height = -self.freedom / 2 * np.log(squares)
+            g, over_g = float(state.g[0]), 0.0
+            if self.learns_g:
+                weight = max(float(mode.curve.mean() * state.noise[0]), _PERFECT)
+                g, over_g = _over_g(target, g, float(term @ term) / noise, len(rows), weight)
             if refits_left:
-                growth = self._refit_variances(state, noise)
-                if self.learns_g:
-                    state.g[0] = _inside(target, float(term @ term) / noise / (len(rows) + 1))
+                growth, state.g[0] = self._refit_variances(state, noise), g
         height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()
-        height += self._log_prior(subset) + self._log_variance_terms(growth)
-        if self.learns_g and len(rows):
-            height += log_g_prior(target.slab, state.g[0]) + np.log(4 * np.pi / (len(rows) + 1)) / 2
+        height += self._log_prior(subset) + self._log_variance_terms(growth) + over_g
         precision = state.noise[0] / noise
         slope = precision * (mode.slope - term / (state.g[0] * state.noise[0]))
         state.noise[0] = noise
@@ -137,12 +140,21 @@ class Evidence:
         return total
 
 
-def _inside(target: Target, g: float) -> float:
-    """g, brought to where its prior has mass. Below 1, a column is all but absent."""
+def _over_g(target: Target, g: float, squares: float, rank: int, weight: float) -> tuple[float, float]:
+    """The best g; and the log of the evidence integrated over g, relative to that at this one.
+
+    `squares` is β'X̃'X̃β / φ at this g, and `weight` a row's mean curvature times φ. Undoing the
+    shrinkage gives a Wald statistic, with which the evidence at any g has a closed form.
+    """
     slab = target.slab
-    heavy = np.flatnonzero(slab.log_density[:-1] > -np.inf)[[0, -1]]
-    low, high = np.exp(slab.start + slab.step * heavy)
-    return float(np.clip(max(g, 1.0), low, high))
+    knots = np.arange(0, len(slab.log_density), _KNOTS_APART)
+    values = np.append(np.exp(slab.start + slab.step * knots), g)
+    shrinkage = values * weight / (1 + values * weight)
+    wald = squares * weight / shrinkage[-1] ** 2
+    evidence = (wald * shrinkage - rank * np.log1p(values * weight)) / 2
+    logs = slab.log_density[knots] + evidence[:-1] - evidence[-1]
+    total = np.log(np.exp(logs - logs.max()).sum() * slab.step * _KNOTS_APART) + logs.max()
+    return float(values[logs.argmax()]), float(total)
 
 
 def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:
