@@ -22,7 +22,7 @@ from bayesieve.models.slabs import as_slab
 
 type Knowledge = Score | Sequence[Score] | None
 
-VARIANCE_PRIOR = (2.0, 1.0)
+VARIANCE_PRIOR = (0.25, 0.02)
 """The default shape and scale of the inverse-gamma prior on a random effect's variance."""
 
 INTERCEPT_SD = 2.5

@@ -2,7 +2,8 @@
 
 g and the variances are integrated out of the prior. What is left is θ: the coefficients on the
 subset's orthonormal basis, then the always-in coefficients, then U. The proposal is a normal
-approximation to its posterior, with heavier tails.
+approximation to its posterior, with heavier tails. Under a weak prior on the variances that
+posterior is far from normal, and the proposal is laid on the coordinates of a `Funnel` instead.
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from scipy.special import ndtri
 
 from bayesieve.inference.enumeration.evidence.base import Integrals
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
+from bayesieve.inference.enumeration.evidence.funnel import Funnel, has_funnel
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.results.draws import Draws
@@ -53,6 +55,19 @@ class _Proposal(NamedTuple):
     design: Floats  # (S, d, n)
     mean: Floats  # (S, d)
     covariance: Floats  # (S, d, d)
+    funnel: Funnel | None = None  # with one, the moments are those of its points, and not θ's
+
+    def axes(self) -> tuple[Floats, Floats]:
+        """A root of the covariance, and its log determinant.
+
+        What matters most goes on Sobol's first, most even, coordinates: a funnel's variances, or
+        else the widest directions.
+        """
+        if self.funnel is not None:
+            root = np.linalg.cholesky(self.covariance)
+            return root, np.linalg.slogdet(root)[1]
+        values, axes = (part[..., ::-1] for part in np.linalg.eigh(self.covariance))
+        return axes * np.sqrt(values)[:, None], np.log(values).sum(axis=1) / 2
 
 
 @lru_cache(16)
@@ -81,8 +96,8 @@ class Importance:
         """How many subsets make a task."""
         return max(1, _POINTS_PER_TASK // points)
 
-    def _normal_approximation(self, design: Floats) -> tuple[Floats, Floats]:
-        """Mean (S, d) and covariance: Newton's method, with g and the variances refitted by EM."""
+    def _normal_approximation(self, design: Floats) -> tuple[Floats, Floats, Floats]:
+        """Mean (S, d), covariance and prior precision: Newton's method, with EM for the last."""
         S, d, _ = design.shape
         mean, covariance, precision = np.zeros((S, d)), np.zeros((S, d, d)), self.prior.first(S, d)
         for _ in range(_MOST_STEPS):
@@ -95,26 +110,38 @@ class Importance:
             if np.vecdot(step, gradient).max() < _CONVERGED:
                 break
             self.prior.refit(precision, mean, covariance)
-        return mean, covariance
+        return mean, covariance, precision
+
+    def _first_proposal(self, basis: Bases, design: Floats) -> _Proposal:
+        mean, covariance, precision = self._normal_approximation(design)
+        if not has_funnel(self.model):
+            return _Proposal(basis, design, mean, covariance)
+        funnel = Funnel.fit(self.model, design, precision)
+        S, d = len(design), design.shape[1] + funnel.coordinates
+        return _Proposal(basis, design, np.zeros((S, d)), np.tile(np.eye(d), (S, 1, 1)), funnel)
 
     def _weighted(
         self, proposal: _Proposal, points: int, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """θ, (S, points, d), and its log weights, from one digital shift of Sobol's points each."""
-        family, (S, d, n) = self.model.family, proposal.design.shape
+    ) -> tuple[Floats, Floats, Floats]:
+        """Points (S, points, d), their θ and their log weights: a digital shift of Sobol's each."""
+        family, (S, d), n = self.model.family, proposal.mean.shape, len(self.model.X)
         shifts = rng.integers(2**_BITS, size=(S, 1, d), dtype=np.uint32)
         normal = ndtri(((_sobol(d, points) ^ shifts) + 0.5) / 2**_BITS)
-        # Principal axes put the widest directions on Sobol's first, most even, coordinates.
-        values, axes = (part[..., ::-1] for part in np.linalg.eigh(proposal.covariance))
+        root, log_volume = proposal.axes()
         stretched = np.sinh(_TAILS * normal)
-        theta = proposal.mean[:, None] + stretched @ (axes * np.sqrt(values)[:, None] / _TAILS).mT
-        logs = self.prior.log_density(theta) + np.log(2 * np.pi * values).sum(axis=1)[:, None] / 2
+        drawn = proposal.mean[:, None] + stretched @ (root / _TAILS).mT
+        if proposal.funnel is None:
+            theta, logs = drawn, self.prior.log_density(drawn)
+        else:
+            theta, logs = proposal.funnel(drawn)
+            logs += self.prior.log_density_of_coefficients(theta)
+        logs += log_volume[:, None] + d / 2 * np.log(2 * np.pi)
         logs += (normal**2 + np.log1p(stretched**2)) @ np.full(d, 0.5)
         for these in blocks(S, 64 * n * points):  # in pieces that stay in the cache
             for some in blocks(points, 64 * n):
                 eta = theta[these, some] @ proposal.design[these]
                 logs[these, some] += family.summed_log_likelihood(self.model.response, eta, {})
-        return theta, logs
+        return drawn, theta, logs
 
     def _proposals(
         self, subsets: Ints, points: int, rng: np.random.Generator
@@ -125,7 +152,7 @@ class Importance:
                 basis = many.take(some)
                 shared = np.broadcast_to(self.shared, (len(basis.which), *self.shared.shape))
                 design = np.concatenate([basis.training, shared], axis=1)
-                proposal = _Proposal(basis, design, *self._normal_approximation(design))
+                proposal = self._first_proposal(basis, design)
                 for least in (_PILOT_PER_DIMENSION * d, _PILOT):
                     if points >= least:
                         proposal = self._corrected(proposal, min(points, _PILOT), rng)
@@ -133,11 +160,11 @@ class Importance:
 
     def _corrected(self, old: _Proposal, points: int, rng: np.random.Generator) -> _Proposal:
         """Moved towards a pilot run's moments, as far as its effective size warrants."""
-        theta, logs = self._weighted(old, points, rng)
+        drawn, _, logs = self._weighted(old, points, rng)
         weights = np.exp(logs - log_sum_exp(logs)[:, None])
-        trust = 1 / (1 + 2 * theta.shape[-1] * (weights**2).sum(axis=1))[:, None]
-        mean = old.mean + trust * (np.vecmat(weights, theta) - old.mean)
-        centred = theta - mean[:, None]
+        trust = 1 / (1 + 2 * drawn.shape[-1] * (weights**2).sum(axis=1))[:, None]
+        mean = old.mean + trust * (np.vecmat(weights, drawn) - old.mean)
+        centred = drawn - mean[:, None]
         found = (centred * weights[:, :, None]).mT @ centred
         covariance = old.covariance + trust[:, :, None] * (found - old.covariance)
         return old._replace(mean=mean, covariance=covariance)
@@ -150,7 +177,7 @@ class Importance:
             basis, totals, parts = proposal.basis, [], []
             k = basis.mains.shape[2]
             for _ in range(REPLICATES):
-                theta, terms = self._weighted(proposal, points, rng)
+                _, theta, terms = self._weighted(proposal, points, rng)
                 totals.append(log_sum_exp(terms))
                 weights, beta = np.exp(terms - totals[-1][:, None]), theta[:, :, :k] @ basis.mains
                 parts.append([np.vecmat(weights, beta), np.vecmat(weights, beta**2)])
@@ -175,7 +202,7 @@ class Importance:
         for points in np.unique(needed).tolist():
             alike = np.flatnonzero(needed == points)
             for proposal in self._proposals(distinct[alike], points, rng):
-                theta, logs = self._weighted(proposal, points, rng)
+                _, theta, logs = self._weighted(proposal, points, rng)
                 weights, mains = np.exp(logs - log_sum_exp(logs)[:, None]), proposal.basis.mains
                 k = mains.shape[2]
                 for own, number in enumerate(alike[proposal.basis.which]):

@@ -62,8 +62,8 @@ class MarginalPrior:
             )
             start += factor.size
 
-    def log_density(self, theta: Floats) -> Floats:
-        """Along the last axis; U's is a matrix t."""
+    def log_density_of_coefficients(self, theta: Floats) -> Floats:
+        """Of β, α and δ, along the last axis."""
         rank = theta.shape[-1] - self.shared
         beta, fixed = theta[..., :rank], theta[..., rank : rank + self.fixed]
         squares = np.vecdot(beta, beta)
@@ -74,6 +74,11 @@ class MarginalPrior:
             logs = -(rank * np.log(2 * np.pi * self.slab.start) + squares / self.slab.start) / 2
         logs -= np.vecdot(fixed, fixed) / (2 * self.fixed_variance)
         logs -= self.fixed / 2 * np.log(2 * np.pi * self.fixed_variance)
+        return np.asarray(logs)
+
+    def log_density(self, theta: Floats) -> Floats:
+        """Along the last axis; U's is a matrix t."""
+        logs = self.log_density_of_coefficients(theta)
         for place, freedom, scale, count in self._blocks(theta.shape[-1]):
             U, halves = theta[..., place], (freedom - np.arange(len(scale))) / 2
             logs += np.sum(

@@ -14,7 +14,12 @@ from bayesieve.inference.enumeration.evidence.base import Integrals
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
 from bayesieve.inference.enumeration.evidence.gprior import PERFECT, GPrior
 from bayesieve.inference.enumeration.evidence.student import mixture_quantile
-from bayesieve.inference.enumeration.evidence.variances import check_size, variance_nodes
+from bayesieve.inference.enumeration.evidence.variances import (
+    check_size,
+    extremes,
+    reached_g,
+    variance_nodes,
+)
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.results.draws import Draws
@@ -62,7 +67,9 @@ class Quadrature:
         self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect
         self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
-        self.variances, log_weights = variance_nodes(model, Z, y)
+        fits = extremes(model, Z, y)
+        self.variances, log_weights = variance_nodes(model, Z, y, fits)
+        self.g, self.log_g_weights = reached_g(self.prior.nodes, self.prior.m, fits)
 
         # Given the rest, U has covariance σ² · root root', and M = I - Z̃ root root' Z̃'.
         sizes = np.array([factor.size for factor in model.factors], int)
@@ -77,11 +84,11 @@ class Quadrature:
     @property
     def nodes(self) -> int:
         """How many nodes each subset takes."""
-        return len(self.variances) * len(self.prior.nodes[0])
+        return len(self.variances) * len(self.g)
 
     def conditionals(self, subsets: Ints, rows: Rows | None = None) -> Iterator[Conditional]:
         """A few subsets at a time."""
-        g, log_weights = self.prior.nodes
+        g, log_weights = self.g, self.log_g_weights
         for many in bases(self.model, subsets, rows):
             terms = many.training.shape[1]
             width = (terms + 1) * (self.nodes + len(self.variances) * (terms + self.Z.shape[1]))
@@ -168,7 +175,7 @@ class Quadrature:
 
     def draws(self, subsets: Ints, rng: np.random.Generator) -> Draws:
         """One independent draw of all parameters for each row of `subsets`."""
-        count, g = len(subsets), self.prior.nodes[0]
+        count, g = len(subsets), self.g
         beta, pull = np.zeros(subsets.shape), np.empty((count, self.Z.shape[1]))
         sigma, nodes = np.empty(count), np.empty((2, count), np.intp)
         distinct, which = np.unique(subsets, axis=0, return_inverse=True)

@@ -1,0 +1,223 @@
+"""A change of variables that makes the posterior nearly normal under a weak prior on variances.
+
+Where the data allow both a small and a large variance, U's posterior is a spike on a wide base,
+which no normal covers. Given the covariances it is nearly normal. So the first coordinates of a
+point choose the covariances, by the quantiles of their approximate posterior, and the others choose
+θ, by its normal approximation given those. The approximations cost precision, and bias nothing.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from bayesieve.inference.enumeration.evidence.bartlett import Bartlett
+from bayesieve.models.checks import Floats
+from bayesieve.models.model import Regression
+from bayesieve.models.projection import blocks
+
+_ANCHORS = np.array([-3.0, 0.0, 3.0, 6.0, 10.0, 15.0, 22.0])
+"""Log variances at which the likelihood is expanded. In a level of one class it flattens as U
+grows, so that one expansion would miss the whole tail."""
+
+_MOST_STEPS, _SETTLED = 30, 0.1
+"""Of Newton's method at an anchor, and the change in any row's η at which it stops."""
+
+_GRID = np.sinh(np.linspace(-4, 4, 41))
+"""Around a coordinate's median: fine for the narrowest posterior, and wide for the flattest."""
+
+_KNOTS = np.linspace(-4, 4, 33)
+"""The normal quantiles at which each coordinate's own are tabulated."""
+
+_LEAST_SLOPE = 0.02
+"""Of a coordinate in its normal quantile, so that the map reaches beyond the grid's ends too."""
+
+_DEEPEST = 60.0
+"""A log density counts as at most this far below its peak, which keeps the quantiles apart."""
+
+_FARTHEST = 200.0
+"""No coordinate goes beyond this, where squares of variances would overflow."""
+
+_RIDGE = 1e-10
+"""The share added to a precision's diagonal. Under huge variances it is singular to rounding."""
+
+
+class _Expansion(NamedTuple):
+    """For S subsets at each anchor: log p(y, β, α, δ | U) ≈ height + slope'θ - θ'curvature θ/2."""
+
+    height: Floats  # (S, anchors)
+    slope: Floats  # (S, anchors, d)
+    curvature: Floats  # (S, anchors, d, d)
+
+
+class _Given(NamedTuple):
+    """θ's normal approximation, given each of P covariances. Its precision is root root'."""
+
+    root: Floats  # (S, P, d, d)
+    whitened_mean: Floats  # (S, P, d): root' times the mean
+    height: Floats  # (S, P): the expansion's
+    log_prior: Floats  # (S, P): of the coordinates, and of U = 0
+    prior_roots: list[Floats]  # by factor: see `Bartlett.prior`
+
+    def log_volume(self) -> Floats:
+        """Of the map from standard normals to θ."""
+        return np.asarray(-np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1))
+
+
+def has_funnel(model: Regression) -> bool:
+    """Whether some variance's prior is so weak that it has no mean."""
+    return any(freedom <= len(scale) + 1 for freedom, scale in (f.wishart for f in model.factors))
+
+
+@dataclass(frozen=True, eq=False)
+class Funnel:
+    """For S subsets of one size: the map from nearly standard normal points to θ."""
+
+    factors: tuple[Bartlett, ...]
+    expansion: _Expansion
+    quantiles: Floats  # (S, coordinates, knots)
+
+    @classmethod
+    def fit(cls, model: Regression, design: Floats, precision: Floats) -> "Funnel":
+        """From the (S, d, n) design, and a prior precision of θ, whose part for U is not used."""
+        factors = tuple(Bartlett.of(factor) for factor in model.factors)
+        funnel = cls(factors, _expand(model, factors, design, precision), np.empty(0))
+        medians = np.tile(_uncorrelated(factors, 0.0), (len(design), 1))
+        count = medians.shape[1]
+        quantiles = np.empty((len(design), count, len(_KNOTS)))
+        for _ in range(2):  # the first round finds where to lay the grids
+            for which in range(count):
+                trials = np.repeat(medians[:, None], len(_GRID), axis=1)
+                trials[:, :, which] += _GRID
+                given = funnel._given(trials)
+                logs = given.height + given.log_prior + given.log_volume()
+                logs += np.vecdot(given.whitened_mean, given.whitened_mean) / 2
+                quantiles[:, which] = medians[:, which, None] + _quantiles(logs)
+                medians[:, which] = quantiles[:, which, len(_KNOTS) // 2]
+        return replace(funnel, quantiles=quantiles)
+
+    @property
+    def coordinates(self) -> int:
+        """How many more dimensions a point has than θ."""
+        return int(self.quantiles.shape[1])
+
+    def __call__(self, points: Floats) -> tuple[Floats, Floats]:
+        """θ, (S, P, d); and the log of the map's Jacobian times the prior of U and covariances."""
+        S, P, d = *points.shape[:2], points.shape[2] - self.coordinates
+        theta, logs = np.empty((S, P, d)), np.empty((S, P))
+        for some in blocks(P, 64 * S * d * d):  # in pieces that stay in the cache
+            theta[:, some], logs[:, some] = self._mapped(points[:, some])
+        return theta, logs
+
+    def _mapped(self, points: Floats) -> tuple[Floats, Floats]:
+        first, normal = np.split(points, [self.coordinates], axis=-1)
+        spacing = _KNOTS[1] - _KNOTS[0]
+        knot = np.clip(np.searchsorted(_KNOTS, first) - 1, 0, len(_KNOTS) - 2)
+        low, high = (np.take_along_axis(self.quantiles.mT, at, axis=1) for at in (knot, knot + 1))
+        slopes = (high - low) / spacing
+        coordinates = low + slopes * (first - _KNOTS[knot])
+
+        given = self._given(np.clip(coordinates, -_FARTHEST, _FARTHEST))
+        theta = _solve_upper(given.root.mT, given.whitened_mean + normal)
+        logs = given.log_prior + given.log_volume() + np.log(slopes).sum(axis=-1)
+        for place, root in zip(_places(self.factors, theta), given.prior_roots, strict=True):
+            by_level = theta[..., place].reshape(*logs.shape, -1, root.shape[-1])
+            logs -= (np.einsum("spla,spab->splb", by_level, root) ** 2).sum(axis=(-2, -1)) / 2
+        return theta, np.where(np.abs(coordinates).max(axis=-1) < _FARTHEST, logs, -np.inf)
+
+    def _given(self, coordinates: Floats) -> _Given:
+        parts = list(zip(self.factors, _by_factor(self.factors, coordinates), strict=True))
+        largest = np.max([factor.largest(own) for factor, own in parts], axis=0)
+        # Where the curvature changes it goes as 1 / variance, so it is interpolated in that.
+        shares = np.stack(
+            [
+                np.interp(-np.exp(-largest), -np.exp(-_ANCHORS), hat)
+                for hat in np.eye(len(_ANCHORS))
+            ],
+            axis=-1,
+        )
+        height, slope, curvature = self.expansion
+        flat = shares @ curvature.reshape(*height.shape, -1)
+        precision = flat.reshape(*largest.shape, *curvature.shape[2:])
+        roots, log_priors = zip(*(factor.prior(own) for factor, own in parts), strict=True)
+        _add_priors(precision, self.factors, list(roots))
+        root = np.linalg.cholesky(precision)
+        mean = _solve_lower(root, shares @ slope)
+        return _Given(root, mean, np.matvec(shares, height), sum(log_priors), list(roots))
+
+
+def _uncorrelated(factors: tuple[Bartlett, ...], log_variance: float) -> Floats:
+    return np.concatenate([factor.uncorrelated(log_variance) for factor in factors])
+
+
+def _by_factor(factors: tuple[Bartlett, ...], coordinates: Floats) -> list[Floats]:
+    return np.split(coordinates, np.cumsum([factor.count for factor in factors])[:-1], axis=-1)
+
+
+def _places(factors: tuple[Bartlett, ...], theta: Floats) -> list[slice]:
+    """Each factor's effects, which are the end of θ."""
+    sizes = [factor.vectors * factor.width for factor in factors]
+    ends = theta.shape[-1] - sum(sizes) + np.cumsum(sizes)
+    return [slice(end - size, end) for end, size in zip(ends.tolist(), sizes, strict=True)]
+
+
+def _add_priors(precision: Floats, factors: tuple[Bartlett, ...], roots: list[Floats]) -> None:
+    """Add U's prior precision, in place."""
+    for place, root in zip(_places(factors, precision), roots, strict=True):
+        of_level, width = np.einsum("...ac,...bc->...ab", root, root), root.shape[-1]
+        for start in range(place.start, place.stop, width):
+            precision[..., start : start + width, start : start + width] += of_level
+    diagonal = np.einsum("...ii->...i", precision)
+    diagonal *= 1 + _RIDGE
+
+
+def _expand(
+    model: Regression, factors: tuple[Bartlett, ...], design: Floats, precision: Floats
+) -> _Expansion:
+    """Around θ's mode at each anchor. Newton's method starts from the last anchor's mode."""
+    family, y, others = model.family, model.response, precision.copy()
+    first = _places(factors, precision)[0].start
+    others[:, first:, first:] = 0
+    mode, found = np.zeros(design.shape[:2]), []
+    for anchor in _ANCHORS.tolist():
+        roots = [factor.prior(factor.uncorrelated(anchor))[0] for factor in factors]
+        for _ in range(_MOST_STEPS):
+            at, eta = mode, np.vecmat(mode, design)
+            by_row, curve = family.derivatives(y, eta, {})
+            information = (design * curve[:, None]) @ design.mT
+            gradient, pull = np.matvec(design, by_row), np.matvec(information, at)
+            total = information + others
+            _add_priors(total, factors, roots)
+            mode = np.linalg.solve(total, (gradient + pull)[..., None])[..., 0]
+            if np.abs(np.vecmat(mode, design) - eta).max() < _SETTLED:
+                break
+        height = family.summed_log_likelihood(y, eta, {}) - np.vecdot(gradient + pull / 2, at)
+        found.append((height, gradient + pull, information + others))
+    return _Expansion(*(np.stack(part, axis=1) for part in zip(*found, strict=True)))
+
+
+def _quantiles(logs: Floats) -> Floats:
+    """(S, knots), from log densities on the grid."""
+    logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEEPEST)
+    cells = (logs[:, 1:] + logs[:, :-1]) / 2 + np.log(np.diff(_GRID))
+    below = np.logaddexp.accumulate(cells, axis=1)
+    above = np.logaddexp.accumulate(cells[:, ::-1], axis=1)[:, ::-1]
+    # Each tail is summed from its own end, where it is not lost in rounding.
+    lower, upper = below[:, :-1] - below[:, -1:], above[:, 1:] - above[:, :1]
+    normal = ndtri_exp(np.minimum(lower, upper)) * np.where(lower < upper, 1, -1)
+    found = np.array([np.interp(_KNOTS, own, _GRID[1:-1]) for own in normal])
+    return np.asarray(found + _LEAST_SLOPE * _KNOTS)
+
+
+def _solve_lower(triangle: Floats, vector: Floats) -> Floats:
+    """By substitution, for many small systems at once. SciPy would loop over them in Python."""
+    solved = np.empty(vector.shape)
+    for i in range(vector.shape[-1]):
+        known = np.einsum("...j,...j->...", triangle[..., i, :i], solved[..., :i])
+        solved[..., i] = (vector[..., i] - known) / triangle[..., i, i]
+    return solved
+
+
+def _solve_upper(triangle: Floats, vector: Floats) -> Floats:
+    return _solve_lower(triangle[..., ::-1, ::-1], vector[..., ::-1])[..., ::-1]
