@@ -117,7 +117,7 @@ class Factor:
         return 2 * shape, np.array([[2 * scale]])
 
     def dense(self) -> Floats:
-        """The slides' Z: (n, levels × terms), level by level."""
+        """Baragatti's Z: (n, levels × terms), level by level."""
         member = self.codes[:, None] == np.arange(len(self.levels))
         return np.reshape(member[:, :, None] * self.design[:, None, :], (len(self.codes), -1))
 

@@ -27,6 +27,12 @@ _MOVES_PER_HAMILTONIAN = 32
 _JOINT_CHANCE = 0.1
 """Where the collapsed moves are exact, the joint ones come seldom: they are costly to set up."""
 
+_RESCALINGS = 2
+"""Of each factor's effects with their variance. Each costs about a twentieth of a small sweep."""
+
+_RESCALING_CHANCE = 0.5
+"""In a Gaussian sweep, which is cheaper, and needs them only where the variance is near zero."""
+
 _JUMPS = 4
 """Attempts at a time. Between two equal rivals, one in four starts from the right one."""
 
@@ -103,19 +109,25 @@ def _default(target: Target, loose: float, tuning: bool) -> Schedule:
     if not tuning:
         sweeps = max(1, sweeps // _TUNING_EFFORT)
     plan = Schedule(sweeps=sweeps, tries=min(_MOST_TRIES, 2 + p // _COLUMNS_PER_TRY))
+    has_factors = len(target.factors.codes) > 0
     if target.family.quadratic:
         plan = plan._replace(collapsed=moves, redraw=redraw, collapsed_jumps=_JUMPS)
-        if not target.factors.companion.any():
+        if not has_factors:
             return plan
+        if not target.factors.companion.any():
+            return plan._replace(rescale=1, joint_chance=_RESCALING_CHANCE)
         # A column may stand in for a group's effect, which only the joint moves can trade for it.
-        return plan._replace(joint=moves, joint_jumps=_JUMPS, joint_chance=_JOINT_CHANCE)
+        return plan._replace(
+            joint=moves, joint_jumps=_JUMPS, joint_chance=_JOINT_CHANCE, rescale=_RESCALINGS
+        )
     has_latent = bool(target.family.functions.draw_latent)
+    rescale = 0 if has_latent and not len(target.slab.log_density) else 1
     return plan._replace(
         gibbs=has_latent,
         collapsed=_MOVES_GIVEN_A_LATENT,
         joint=moves,
         hamiltonian=1 + moves // _MOVES_PER_HAMILTONIAN,
-        rescale=0 if has_latent and not len(target.slab.log_density) else 1,
+        rescale=_RESCALINGS if has_factors else rescale,
         joint_jumps=_JUMPS,
         jump_every=sweeps,
     )

@@ -23,7 +23,12 @@ from bayesieve.models.slabs import as_slab
 type Knowledge = Score | Sequence[Score] | None
 
 VARIANCE_PRIOR = (0.25, 0.02)
-"""The default shape and scale of the inverse-gamma prior on a random effect's variance."""
+"""The default shape and scale of the inverse-gamma prior on a random effect's variance.
+
+The shape counts as half a level. At twice that, three levels of variance 100 gave two classes an
+interval that held a new level three times in four. The scale rules out only variances below about
+0.01, which are as good as none; a smaller one pulls a variance of 0.04 towards zero.
+"""
 
 INTERCEPT_SD = 2.5
 """The default for α and δ where they are not flat. It spans the plausible range of a link."""
