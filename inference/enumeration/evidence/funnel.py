@@ -106,7 +106,7 @@ class Funnel:
         """θ, (S, P, d); and the log of the map's Jacobian times the prior of U and covariances."""
         S, P, d = *points.shape[:2], points.shape[2] - self.coordinates
         theta, logs = np.empty((S, P, d)), np.empty((S, P))
-        for some in blocks(P, 64 * S * d * d):  # in pieces that stay in the cache
+        for some in blocks(P, 4 * S * d * d):
             theta[:, some], logs[:, some] = self._mapped(points[:, some])
         return theta, logs
 
