@@ -3,23 +3,30 @@
 Where the data allow both a small and a large variance, U's posterior is a spike on a wide base,
 which no normal covers. Given the covariances it is nearly normal. So the first coordinates of a
 point choose the covariances, by the quantiles of their approximate posterior, and the others choose
-θ, by its normal approximation given those. The approximations cost precision, and bias nothing.
+θ, by its normal approximation given those. Where classes are nearly separated, g is to β as
+a variance is to U. The approximations cost precision, and bias nothing.
 """
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri_exp
 
-from bayesieve.inference.enumeration.evidence.bartlett import Bartlett
+from bayesieve.inference.enumeration.evidence.spreads import Bartlett, LogG, Spread
 from bayesieve.models.checks import Floats
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import blocks
+from bayesieve.models.slabs import LearnedG
 
 _ANCHORS = np.array([-3.0, 0.0, 3.0, 6.0, 10.0, 15.0, 22.0])
 """Log variances at which the likelihood is expanded. In a level of one class it flattens as U
 grows, so that one expansion would miss the whole tail."""
+
+_AHEAD = 2.0
+"""The expansion is taken from this much further out in the log variance. A flatter one wastes some
+points where the likelihood is one-sided, but a steeper one leaves rare, heavy weights."""
 
 _MOST_STEPS, _SETTLED = 30, 0.1
 """Of Newton's method at an anchor, and the change in any row's η at which it stops."""
@@ -58,32 +65,44 @@ class _Given(NamedTuple):
     whitened_mean: Floats  # (S, P, d): root' times the mean
     height: Floats  # (S, P): the expansion's
     log_prior: Floats  # (S, P): of the coordinates, and of U = 0
-    prior_roots: list[Floats]  # by factor: see `Bartlett.prior`
+    prior_roots: list[Floats]  # by spread: see `Bartlett.prior`
 
     def log_volume(self) -> Floats:
         """Of the map from standard normals to θ."""
         return np.asarray(-np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1))
 
 
-def has_funnel(model: Regression) -> bool:
-    """Whether some variance's prior is so weak that it has no mean."""
-    return any(freedom <= len(scale) + 1 for freedom, scale in (f.wishart for f in model.factors))
+def wide_spreads(model: Regression, precision: Floats) -> tuple[Spread, ...]:
+    """Those that call for a funnel, given the (S, d, d) prior precision that EM found for θ."""
+    slab, factors = model.slab, model.factors
+    starts = precision.shape[-1] - np.cumsum([factor.size for factor in factors][::-1])[::-1]
+    rank = int(min([precision.shape[-1], *starts])) - len(model.design.fixed_names)
+    spreads: list[Spread] = [Bartlett.of(f, int(at)) for f, at in zip(factors, starts, strict=True)]
+    if not isinstance(slab, LearnedG):
+        # A prior that has a mean is firm enough for one normal, which is cheaper.
+        firm = all(freedom > len(scale) + 1 for freedom, scale in (f.wishart for f in factors))
+        return () if firm else tuple(spreads)
+    # A g beyond n is a sign of nearly separated classes, where β has the long tail of g's prior.
+    if rank and precision[:, 0, 0].min() < 1 / slab.n:
+        spreads.append(LogG(slice(0, rank), slab))
+    return tuple(spreads)
 
 
 @dataclass(frozen=True, eq=False)
 class Funnel:
     """For S subsets of one size: the map from nearly standard normal points to θ."""
 
-    factors: tuple[Bartlett, ...]
+    spreads: tuple[Spread, ...]
     expansion: _Expansion
     quantiles: Floats  # (S, coordinates, knots)
 
     @classmethod
-    def fit(cls, model: Regression, design: Floats, precision: Floats) -> "Funnel":
-        """From the (S, d, n) design, and a prior precision of θ, whose part for U is not used."""
-        factors = tuple(Bartlett.of(factor) for factor in model.factors)
-        funnel = cls(factors, _expand(model, factors, design, precision), np.empty(0))
-        medians = np.tile(_uncorrelated(factors, 0.0), (len(design), 1))
+    def fit(
+        cls, model: Regression, spreads: tuple[Spread, ...], design: Floats, precision: Floats
+    ) -> "Funnel":
+        """From the (S, d, n) design, and a prior precision for what the spreads do not govern."""
+        funnel = cls(spreads, _expand(model, spreads, design, precision), np.empty(0))
+        medians = np.tile(_uncorrelated(spreads, 0.0), (len(design), 1))
         count = medians.shape[1]
         quantiles = np.empty((len(design), count, len(_KNOTS)))
         for _ in range(2):  # the first round finds where to lay the grids
@@ -102,8 +121,13 @@ class Funnel:
         """How many more dimensions a point has than θ."""
         return int(self.quantiles.shape[1])
 
+    @property
+    def holds_g(self) -> bool:
+        """Whether β's prior is among the spreads' part."""
+        return isinstance(self.spreads[-1], LogG)
+
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
-        """θ, (S, P, d); and the log of the map's Jacobian times the prior of U and covariances."""
+        """θ, (S, P, d); and the log of the map's Jacobian times the spreads' part of the prior."""
         S, P, d = *points.shape[:2], points.shape[2] - self.coordinates
         theta, logs = np.empty((S, P, d)), np.empty((S, P))
         for some in blocks(P, 4 * S * d * d):
@@ -121,77 +145,81 @@ class Funnel:
         given = self._given(np.clip(coordinates, -_FARTHEST, _FARTHEST))
         theta = _solve_upper(given.root.mT, given.whitened_mean + normal)
         logs = given.log_prior + given.log_volume() + np.log(slopes).sum(axis=-1)
-        for place, root in zip(_places(self.factors, theta), given.prior_roots, strict=True):
-            by_level = theta[..., place].reshape(*logs.shape, -1, root.shape[-1])
+        for spread, root in zip(self.spreads, given.prior_roots, strict=True):
+            by_level = theta[..., spread.place].reshape(*logs.shape, -1, root.shape[-1])
             logs -= (np.einsum("spla,spab->splb", by_level, root) ** 2).sum(axis=(-2, -1)) / 2
         return theta, np.where(np.abs(coordinates).max(axis=-1) < _FARTHEST, logs, -np.inf)
 
     def _given(self, coordinates: Floats) -> _Given:
-        parts = list(zip(self.factors, _by_factor(self.factors, coordinates), strict=True))
-        largest = np.max([factor.largest(own) for factor, own in parts], axis=0)
-        # Where the curvature changes it goes as 1 / variance, so it is interpolated in that.
-        shares = np.stack(
-            [
-                np.interp(-np.exp(-largest), -np.exp(-_ANCHORS), hat)
-                for hat in np.eye(len(_ANCHORS))
-            ],
-            axis=-1,
-        )
+        parts = list(zip(self.spreads, _by_spread(self.spreads, coordinates), strict=True))
+        shares = np.ones((*coordinates.shape[:-1], 1))
+        for kind in _kinds(self.spreads):
+            largest = np.max([s.largest(own) for s, own in parts if type(s) is kind], axis=0)
+            shares = shares[..., None] * _shares(largest + _AHEAD)[..., None, :]
+            shares = shares.reshape(*largest.shape, -1)
         height, slope, curvature = self.expansion
         flat = shares @ curvature.reshape(*height.shape, -1)
-        precision = flat.reshape(*largest.shape, *curvature.shape[2:])
-        roots, log_priors = zip(*(factor.prior(own) for factor, own in parts), strict=True)
-        _add_priors(precision, self.factors, list(roots))
+        precision = flat.reshape(*shares.shape[:-1], *curvature.shape[2:])
+        roots, log_priors = zip(*(spread.prior(own) for spread, own in parts), strict=True)
+        _add_priors(precision, self.spreads, list(roots))
         root = np.linalg.cholesky(precision)
         mean = _solve_lower(root, shares @ slope)
         return _Given(root, mean, np.matvec(shares, height), sum(log_priors), list(roots))
 
 
-def _uncorrelated(factors: tuple[Bartlett, ...], log_variance: float) -> Floats:
-    return np.concatenate([factor.uncorrelated(log_variance) for factor in factors])
+def _kinds(spreads: tuple[Spread, ...]) -> list[type[Spread]]:
+    """The factors share one axis of anchors, and g has its own."""
+    return list(dict.fromkeys(type(spread) for spread in spreads))
 
 
-def _by_factor(factors: tuple[Bartlett, ...], coordinates: Floats) -> list[Floats]:
-    return np.split(coordinates, np.cumsum([factor.count for factor in factors])[:-1], axis=-1)
+def _shares(log_variance: Floats) -> Floats:
+    """(..., anchors): weights that interpolate in 1 / variance, as the curvature goes."""
+    at, anchors = -np.exp(-log_variance), -np.exp(-_ANCHORS)
+    return np.stack([np.interp(at, anchors, hat) for hat in np.eye(len(anchors))], axis=-1)
 
 
-def _places(factors: tuple[Bartlett, ...], theta: Floats) -> list[slice]:
-    """Each factor's effects, which are the end of θ."""
-    sizes = [factor.vectors * factor.width for factor in factors]
-    ends = theta.shape[-1] - sum(sizes) + np.cumsum(sizes)
-    return [slice(end - size, end) for end, size in zip(ends.tolist(), sizes, strict=True)]
+def _uncorrelated(spreads: tuple[Spread, ...], log_variance: float) -> Floats:
+    return np.concatenate([spread.uncorrelated(log_variance) for spread in spreads])
 
 
-def _add_priors(precision: Floats, factors: tuple[Bartlett, ...], roots: list[Floats]) -> None:
-    """Add U's prior precision, in place."""
-    for place, root in zip(_places(factors, precision), roots, strict=True):
+def _by_spread(spreads: tuple[Spread, ...], coordinates: Floats) -> list[Floats]:
+    return np.split(coordinates, np.cumsum([spread.count for spread in spreads])[:-1], axis=-1)
+
+
+def _add_priors(precision: Floats, spreads: tuple[Spread, ...], roots: list[Floats]) -> None:
+    """Add the prior precision of what the spreads govern, in place."""
+    for spread, root in zip(spreads, roots, strict=True):
         of_level, width = np.einsum("...ac,...bc->...ab", root, root), root.shape[-1]
-        for start in range(place.start, place.stop, width):
+        for start in range(spread.place.start, spread.place.stop, width):
             precision[..., start : start + width, start : start + width] += of_level
     diagonal = np.einsum("...ii->...i", precision)
     diagonal *= 1 + _RIDGE
 
 
 def _expand(
-    model: Regression, factors: tuple[Bartlett, ...], design: Floats, precision: Floats
+    model: Regression, spreads: tuple[Spread, ...], design: Floats, precision: Floats
 ) -> _Expansion:
-    """Around θ's mode at each anchor. Newton's method starts from the last anchor's mode."""
+    """Around θ's mode at each anchor. Newton's method starts from the mode one anchor in."""
     family, y, others = model.family, model.response, precision.copy()
-    first = _places(factors, precision)[0].start
-    others[:, first:, first:] = 0
-    mode, found = np.zeros(design.shape[:2]), []
-    for anchor in _ANCHORS.tolist():
-        roots = [factor.prior(factor.uncorrelated(anchor))[0] for factor in factors]
+    for spread in spreads:
+        others[:, spread.place, spread.place] = 0
+    kinds, found = _kinds(spreads), []
+    modes: dict[tuple[int, ...], Floats] = {}
+    for cell in product(range(len(_ANCHORS)), repeat=len(kinds)):
+        anchors = dict(zip(kinds, _ANCHORS[list(cell)].tolist(), strict=True))
+        roots = [spread.prior(spread.uncorrelated(anchors[type(spread)]))[0] for spread in spreads]
+        mode = modes.get(tuple(max(step - 1, 0) for step in cell), np.zeros(design.shape[:2]))
         for _ in range(_MOST_STEPS):
             at, eta = mode, np.vecmat(mode, design)
             by_row, curve = family.derivatives(y, eta, {})
             information = (design * curve[:, None]) @ design.mT
             gradient, pull = np.matvec(design, by_row), np.matvec(information, at)
             total = information + others
-            _add_priors(total, factors, roots)
+            _add_priors(total, spreads, roots)
             mode = np.linalg.solve(total, (gradient + pull)[..., None])[..., 0]
             if np.abs(np.vecmat(mode, design) - eta).max() < _SETTLED:
                 break
+        modes[cell] = mode
         height = family.summed_log_likelihood(y, eta, {}) - np.vecdot(gradient + pull / 2, at)
         found.append((height, gradient + pull, information + others))
     return _Expansion(*(np.stack(part, axis=1) for part in zip(*found, strict=True)))

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from bayesieve.inference.enumeration.evidence.base import Integrals
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
-from bayesieve.inference.enumeration.evidence.funnel import Funnel, has_funnel
+from bayesieve.inference.enumeration.evidence.funnel import Funnel, wide_spreads
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.results.draws import Draws
@@ -114,9 +114,10 @@ class Importance:
 
     def _first_proposal(self, basis: Bases, design: Floats) -> _Proposal:
         mean, covariance, precision = self._normal_approximation(design)
-        if not has_funnel(self.model):
+        spreads = wide_spreads(self.model, precision)
+        if not spreads:
             return _Proposal(basis, design, mean, covariance)
-        funnel = Funnel.fit(self.model, design, precision)
+        funnel = Funnel.fit(self.model, spreads, design, precision)
         S, d = len(design), design.shape[1] + funnel.coordinates
         return _Proposal(basis, design, np.zeros((S, d)), np.tile(np.eye(d), (S, 1, 1)), funnel)
 
@@ -134,7 +135,9 @@ class Importance:
             theta, logs = drawn, self.prior.log_density(drawn)
         else:
             theta, logs = proposal.funnel(drawn)
-            logs += self.prior.log_density_of_coefficients(theta)
+            logs += self.prior.log_density_of_fixed(theta)
+            if not proposal.funnel.holds_g:
+                logs += self.prior.log_density_of_beta(theta)
         logs += log_volume[:, None] + d / 2 * np.log(2 * np.pi)
         logs += (normal**2 + np.log1p(stretched**2)) @ np.full(d, 0.5)
         for these in blocks(S, 64 * n * points):  # in pieces that stay in the cache

@@ -62,23 +62,24 @@ class MarginalPrior:
             )
             start += factor.size
 
-    def log_density_of_coefficients(self, theta: Floats) -> Floats:
-        """Of β, α and δ, along the last axis."""
-        rank = theta.shape[-1] - self.shared
-        beta, fixed = theta[..., :rank], theta[..., rank : rank + self.fixed]
-        squares = np.vecdot(beta, beta)
+    def log_density_of_beta(self, theta: Floats) -> Floats:
+        """Along the last axis."""
+        rank, g = theta.shape[-1] - self.shared, self.slab.start
+        squares = np.vecdot(theta[..., :rank], theta[..., :rank])
         if self.slab.is_learned and rank:
             knots, table, _ = _table(self.slab, rank)
-            logs = np.interp(np.log(squares), knots, table)
-        else:
-            logs = -(rank * np.log(2 * np.pi * self.slab.start) + squares / self.slab.start) / 2
-        logs -= np.vecdot(fixed, fixed) / (2 * self.fixed_variance)
-        logs -= self.fixed / 2 * np.log(2 * np.pi * self.fixed_variance)
-        return np.asarray(logs)
+            return np.asarray(np.interp(np.log(squares), knots, table))
+        return np.asarray(-(rank * np.log(2 * np.pi * g) + squares / g) / 2)
+
+    def log_density_of_fixed(self, theta: Floats) -> Floats:
+        """Of α and δ, along the last axis."""
+        fixed = theta[..., theta.shape[-1] - self.shared :][..., : self.fixed]
+        volume = self.fixed * np.log(2 * np.pi * self.fixed_variance)
+        return np.asarray(-(volume + np.vecdot(fixed, fixed) / self.fixed_variance) / 2)
 
     def log_density(self, theta: Floats) -> Floats:
         """Along the last axis; U's is a matrix t."""
-        logs = self.log_density_of_coefficients(theta)
+        logs = self.log_density_of_beta(theta) + self.log_density_of_fixed(theta)
         for place, freedom, scale, count in self._blocks(theta.shape[-1]):
             U, halves = theta[..., place], (freedom - np.arange(len(scale))) / 2
             logs += np.sum(

@@ -63,6 +63,23 @@ def test_evidence_for_two_classes_is_within_its_stated_error(family, y, groups):
     assert abs(post.log_evidence - expected) < 4 * post.log_evidence_error
 
 
+@pytest.mark.parametrize("groups", [None, 0 * SITE[:12]])
+def test_evidence_for_separated_classes_reaches_the_default_precision(groups):
+    x = X[:12, 0] - X[:12, 0].mean()
+    model = bs.Model(x[:, None], x > 0, groups, family="logit", prior=ONE_COLUMN)
+    g, log_weights = model.slab.nodes(1)
+    beta = np.sinh(steps := np.arange(-3, 9, 0.05))
+    slab = stats.norm.pdf(beta[:, None], 0, np.sqrt(g / (x @ x))) @ np.exp(log_weights)
+    level = np.sinh(turns := np.arange(-8, 8, 0.01))  # α, plus the one level's U
+    variances, masses = variance_grid(model.factors[0], 0.4, 40) if model.factors else ([0], [1])
+    spread = np.sqrt(model.intercept_sd**2 + np.array(variances))
+    intercept = stats.norm.pdf(level[:, None], 0, spread) @ masses
+    likelihood = expit(np.sign(x) * (beta[:, None, None] * x + level[:, None])).prod(axis=-1)
+    expected = (slab * np.cosh(steps) * 0.05) @ likelihood @ (intercept * np.cosh(turns) * 0.01)
+    post = bs.exact(model)
+    assert abs(post.log_evidence - np.log(expected)) < 4 * post.log_evidence_error
+
+
 def test_evidence_with_slopes_and_a_second_factor_agrees_with_draws_from_the_prior():
     rng, count, rows = np.random.default_rng(1), 400_000, np.arange(6)
     x, z, y = X[rows, 0] - X[rows, 0].mean(), X[rows, 1] + 1, np.array([1, 0, 0, 1, 1, 0])
