@@ -164,7 +164,9 @@ class Funnel:
         _add_priors(precision, self.spreads, list(roots))
         root = np.linalg.cholesky(precision)
         mean = _solve_lower(root, shares @ slope)
-        return _Given(root, mean, np.matvec(shares, height), sum(log_priors), list(roots))
+        return _Given(
+            root, mean, np.matvec(shares, height), np.sum(log_priors, axis=0), list(roots)
+        )
 
 
 def _kinds(spreads: tuple[Spread, ...]) -> list[type[Spread]]:
