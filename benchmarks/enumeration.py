@@ -100,7 +100,7 @@ def hill_model(p, size, interactions):
     knowledge = [bs.PathwayCount(pathways), bs.PathwayDistance(pathways, graph)]
     prior = bs.Uniform(size)
     return bs.Linear(
-        *regression(35, p), prior=prior, interactions=interactions, knowledge=knowledge
+        *regression(35, p), prior=prior, interactions=interactions, knowledge=knowledge, g="n"
     )
 
 
@@ -121,7 +121,7 @@ def against_r(most=2**18):
     rows = []
     for n, p, size, target in ((100, 22, 22, 200), (35, 60, 4, 100)):
         X, y = regression(n, p)
-        ours, post = fitted(bs.Linear(X, y, prior=bs.Uniform(size)))
+        ours, post = fitted(bs.Linear(X, y, prior=bs.Uniform(size), g="n"))
         task, count = f"exact, n = {n}, p = {p}, size ≤ {size}", post.info["subsets"]
         if found := in_r(X, y, size, most):
             name, done, seconds = found[0], float(found[1]), float(found[2])
@@ -206,7 +206,7 @@ def after_the_fit():
     }
     rows = []
     for name, model in (
-        ("2^26 subsets", bs.Linear(*regression(100, 26))),
+        ("2^26 subsets", bs.Linear(*regression(100, 26), g="n")),
         ("p = 60, size ≤ 4, interactions", hill_model(60, 4, interactions=True)),
     ):
         for use, call in uses.items():
@@ -220,7 +220,7 @@ def new_process():
     """From starting Python to the summary of a small problem."""
     script = (
         "import bayesieve as bs; X = bs.datasets.sachs()[0];"
-        "bs.exact(bs.Linear(X.drop(columns='AKT'), X['AKT'])).summary()"
+        "bs.exact(bs.Linear(X.drop(columns='AKT'), X['AKT'], g='n')).summary()"
     )
     ours = timed(lambda: subprocess.run([sys.executable, "-c", script], check=True), budget=3)[0]
     return [row("exact, small problem in a new process", "budget", ours, 1.5, 1)]
@@ -230,7 +230,9 @@ def huge(p=35):
     """All 2^p subsets on two cores, and the peak memory of the largest process."""
     from joblib.externals.loky import get_reusable_executor
 
-    ours, _ = fitted(bs.Linear(*regression(100, p), prior=bs.Uniform()), budget=1e-9, cores=2)
+    ours, _ = fitted(
+        bs.Linear(*regression(100, p), prior=bs.Uniform(), g="n"), budget=1e-9, cores=2
+    )
     get_reusable_executor(reuse=True).shutdown()  # a child's memory is counted once it has ended
     peak = max(
         resource.getrusage(who).ru_maxrss

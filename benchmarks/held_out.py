@@ -27,7 +27,9 @@ def main():
     X, y, study = bs.datasets.breast_er()
     models = {
         "default prior": bs.ProbitMixed(X, y, study),
-        "size 30, g = 50": bs.ProbitMixed(X, y, study, prior=bs.FixedSize(30), g=50),
+        "size 30, g = 50": bs.ProbitMixed(
+            X, y, study, prior=bs.FixedSize(30), g=50, variance_prior=(2, 1)
+        ),
     }
     predicted, sizes = pd.DataFrame(index=X.index), {}
     for name, model in models.items():

@@ -9,13 +9,14 @@ import warnings
 
 import enumeration
 import pandas as pd
+import reading
 import sampling
 import scale
 
 import bayesieve as bs
 
 if __name__ == "__main__":
-    every = (*enumeration.DEFAULT, *sampling.DEFAULT, *scale.DEFAULT)
+    every = (*enumeration.DEFAULT, *sampling.DEFAULT, *scale.DEFAULT, *reading.DEFAULT)
     by_name = {benchmark.__name__: benchmark for benchmark in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

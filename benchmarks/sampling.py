@@ -67,7 +67,9 @@ def published_moves():
 
 def synthetic(p, binary):
     X, y, groups = blocks_of_twenty(500, p, binary)
-    model = (bs.ProbitMixed if binary else bs.Linear)(X, y, groups=groups)
+    model = (bs.ProbitMixed if binary else bs.Linear)(
+        X, y, groups=groups, g="n", variance_prior=(2, 1)
+    )
     return f"n = 500, p = {p:,}, {'binary' if binary else 'Gaussian'}", model, (X, y, groups)
 
 

@@ -30,7 +30,8 @@ def timed_draw(self, *arguments, draw=Chain.draw):
 warnings.simplefilter("ignore")
 n, p, draws = map(int, sys.argv[1:])
 spent, Chain.draw = [], timed_draw
-model = bs.ProbitMixed(*blocks_of_twenty(n, p, True), prior=bs.FixedSize(30), g=50)
+model = bs.ProbitMixed(*blocks_of_twenty(n, p, True), prior=bs.FixedSize(30), g=50,
+                       variance_prior=(2, 1))
 bs.sample(model, draws, tune=100, random_seed=1).summary()
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(json.dumps([sum(spent) / (4 * draws) * 1e3, int(peak) / 1024]))
@@ -49,14 +50,17 @@ def python(*arguments, cwd=Path(__file__).parent):
 def to_a_precision():
     X, y, study = bs.datasets.breast_er()
     demo = bs.ProbitMixed(X, y, study, prior=bs.FixedSize(30), g=50, variance_prior=(2, 3))
-    slides = bs.ProbitMixed(*blocks_of_twenty(497, 19_000, True), prior=bs.FixedSize(30), g=50)
-    hard = bs.ProbitMixed(*blocks_of_twenty(497, 19_000, True, scale=2), prior=bs.FixedSize(30))
+    fixed = {"prior": bs.FixedSize(30), "variance_prior": (2, 1)}
+    slides = bs.ProbitMixed(*blocks_of_twenty(497, 19_000, True), **fixed, g=50)
+    hard = bs.ProbitMixed(*blocks_of_twenty(497, 19_000, True, scale=2), **fixed, g="n")
     many = blocks_of_twenty(2000, 2000, True)[:2], np.arange(2000) % 500
     models = {
         "the demo's model": demo,
         "the slides' size": slides,
         "the same, nearly separable": hard,
-        "n = p = 2,000 in 500 groups": bs.ProbitMixed(*many[0], many[1]),
+        "n = p = 2,000 in 500 groups": bs.ProbitMixed(
+            *many[0], many[1], g="n", variance_prior=(2, 1)
+        ),
     }
     rows = []
     for name, model in models.items():
@@ -106,7 +110,7 @@ def tenfold():
 def new_processes():
     script = (
         "import bayesieve as bs; X, y, study = bs.datasets.breast_er();"
-        "bs.sample(bs.ProbitMixed(X.iloc[:, :50], y, study)).summary()"
+        "bs.sample(bs.ProbitMixed(X.iloc[:, :50], y, study, g='n')).summary()"
     )
     rows = [
         row(

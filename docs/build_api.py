@@ -50,7 +50,7 @@ def entries(name, item, level="##"):
                 and (item is bs.Posterior or key not in dir(bs.Posterior))
             ):
                 yield from entries(f"post.{key}", member, "###")
-    elif item is bs.ProbitMixed:
+    elif item is bs.Model:
         for key in ("replace", "without_knowledge", "to_pymc"):
             yield from entries(f"model.{key}", getattr(item, key), "###")
 

@@ -26,6 +26,7 @@ from simulate import (
     from_prior,
     general_effects,
     problem,
+    response,
     without_the_occam_factor,
 )
 
@@ -38,12 +39,15 @@ ALPHA = 0.001
 
 PLANTED = "planted bug: no (1+g)"
 
+LEARNED = {"g": "learned"}
+
 
 def family(name):
     X, y, groups = problem(n=52)
-    probit = {"X": X, "y": y > 0, "g": 30, "intercept_sd": 1.0}
+    binary = {"X": X, "y": y > 0, "g": 30, "intercept_sd": 1.0, "variance_prior": (2, 1)}
+    linear = {"X": X, "y": y, "g": "n", "variance_prior": (2, 1)}
     distance = bs.PathwayDistance(PATHWAYS, GRAPH, strength=1.0)
-    return FAMILIES[name](probit, {"X": X, "y": y}, groups, distance)
+    return FAMILIES[name](binary, linear, groups, distance)
 
 
 FAMILIES = {
@@ -56,11 +60,20 @@ FAMILIES = {
     "probit, general effects": lambda p, *_: bs.ProbitMixed(**p, groups=general_effects(52)),
     "linear, pathway prior": lambda _, data, __, score: bs.Linear(**data, knowledge=score),
     "linear, interactions": lambda _, data, *__: bs.Linear(
-        **data, interactions=True, prior=bs.Uniform(3), g=5
+        **data | {"g": 5}, interactions=True, prior=bs.Uniform(3)
     ),
     "linear, general effects": lambda _, data, *__: bs.Linear(**data, groups=general_effects(52)),
-    "linear, hyper-g": lambda _, data, *__: bs.Linear(**data, g="hyper-g"),
-    "linear, Zellner-Siow": lambda _, data, *__: bs.Linear(**data, g="zellner-siow"),
+    "linear, hyper-g": lambda _, data, *__: bs.Linear(**data | {"g": "hyper-g"}),
+    "linear, Zellner-Siow": lambda _, data, *__: bs.Linear(**data | {"g": "zellner-siow"}),
+    "linear, learned g": lambda _, data, groups, __: bs.Linear(**data | LEARNED, groups=groups),
+    "probit, learned g": lambda p, _, groups, __: bs.ProbitMixed(**p | LEARNED, groups=groups),
+    "logit, pathway prior": lambda p, _, __, score: bs.Model(**p, family="logit", knowledge=score),
+    "logit, learned g": lambda p, _, groups, __: bs.Model(
+        **p | LEARNED, family="logit", groups=groups
+    ),
+    "logit, general effects": lambda p, *_: bs.Model(
+        **p | LEARNED, family="logit", groups=general_effects(52)
+    ),
     PLANTED: lambda p, _, groups, __: bs.ProbitMixed(**p, groups=groups),
 }
 
@@ -78,7 +91,7 @@ def quantities(model, draws, eta):
     found = {"predictor": eta[:, 0], "intercept": draws.fixed[:, 0]}
     if len(model.sizes) > 1:
         found["size"] = (draws.subset >= 0).sum(axis=1)
-    if isinstance(model, bs.Linear):
+    if model.family.has_sigma:
         found["sigma"] = draws.sigma
     if isinstance(model.g, str):
         found["g"] = draws.g
@@ -94,8 +107,8 @@ def calibrate(name, seed, repeats):
     subsets, ranks, pips, truths = all_subsets(model), [], [], []
     while len(ranks) < repeats:
         truth, eta = from_prior(model, rng, subsets)
-        y = rng.normal(eta)
-        if isinstance(model, bs.ProbitMixed) and np.ptp(y := (y > 0) * 1) == 0:
+        y = response(model.family.name, eta, rng)
+        if np.ptp(y) == 0:
             continue  # leaving data sets out by y alone keeps the ranks uniform
         post = fit(name, model.replace(y=y), draws=500, tune=100, chains=1, random_seed=rng)
         kept = post.draws.take(slice(4, None, 5))

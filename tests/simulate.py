@@ -11,6 +11,7 @@ from scipy.stats import invwishart
 import bayesieve as bs
 from bayesieve.inference.results.draws import Draws
 from bayesieve.models.projection import product_design
+from bayesieve.models.slabs import DefaultG
 
 NAMES = list("abcdef")
 PATHWAYS = {"one": ["a", "b", "c", "hidden"], "two": ["c", "d"], "three": ["e"]}
@@ -53,14 +54,28 @@ def all_subsets(model):
     return subsets, softmax(logs)
 
 
+def g_from_prior(g, n, rng):
+    if g == "hyper-g":
+        return rng.random() ** -2 - 1
+    if g == "zellner-siow":
+        return n / rng.chisquare(1)
+    while g == "learned":  # InverseGamma(1/2, b/2), kept with the chance (1 + g / cn)^-2
+        trial = DefaultG.least / rng.chisquare(1)
+        if rng.random() < (1 + trial / (DefaultG.most_per_row * n)) ** -2:
+            return trial
+    return g
+
+
+def response(family, eta, rng):
+    """y given η, by each family's latent variable. σ is 1."""
+    latent = rng.logistic(eta) if family == "logit" else rng.normal(eta)
+    return latent if family == "gaussian" else (latent > 0).astype(int)
+
+
 def from_prior(model, rng, subsets):
     """One draw, and its linear predictor. The linear model's flat priors stand at α = 0, σ = 1."""
     n, subset = len(model.X), subsets[0][rng.choice(len(subsets[1]), p=subsets[1])]
-    g = model.g
-    if g == "hyper-g":
-        g = rng.random() ** -2 - 1
-    elif g == "zellner-siow":
-        g = n / rng.chisquare(1)
+    g = g_from_prior(model.g, n, rng)
     design = model.design.matrix(subset)
     if model.interactions:
         design = product_design(
@@ -68,7 +83,7 @@ def from_prior(model, rng, subsets):
         )[0]
     beta = np.linalg.solve(np.linalg.qr(design.T, "r"), rng.normal(0, g**0.5, len(design)))
     always_in = model.design.fixed(model.design.training)
-    fixed = rng.normal(0, getattr(model, "intercept_sd", 0), always_in.shape[1])
+    fixed = rng.normal(0, model.intercept_sd or 0, always_in.shape[1])
     eta, effects, spreads = beta @ design + always_in @ fixed, [[]], [[]]
     for factor in model.factors:
         if factor.covariance_prior:
@@ -82,7 +97,7 @@ def from_prior(model, rng, subsets):
         spreads.append(np.ravel(spread))
     padding = (0, max(1, model.sizes[-1]) - len(subset))
     slots = np.pad(subset, padding, constant_values=-1), np.pad(beta[: len(subset)], padding)
-    parts = *slots, fixed, np.concatenate(effects), np.concatenate(spreads), 1.0, g
+    parts = *slots, fixed, np.concatenate(effects), np.concatenate(spreads), 1.0, g, []
     return Draws(*(np.array(part)[None] for part in parts)), eta
 
 

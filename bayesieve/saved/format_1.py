@@ -50,9 +50,9 @@ def migrated(saved: dict[str, Any]) -> Saved:
         arguments["standardize_within"] = _scales(scales, arguments["X"].columns)
         # It went on to say that Python does not scale new samples.
         said = [text for text in said if not text.startswith("X was standardised within")]
-    n, p = arguments["X"].shape
+    p = arguments["X"].shape[1]
     if arguments["g"] is None:
-        arguments["g"] = float(n)
+        arguments["g"] = "n"
     if arguments["prior"] is None:
         arguments["prior"] = BetaBinomial.expecting(min(5, p / 2), of=p)
     own = _exact if saved["result"] == "ExactPosterior" else _sampled

@@ -155,7 +155,11 @@ def refit(
     """
     model = source.model if isinstance(source, Posterior) else source
     if not isinstance(model, Regression) or not model.family.has_latent:
-        raise InputError("refit takes a probit model, such as a bs.ProbitMixed, or its result.")
+        family = f" of the {model.family.name} family" if isinstance(model, Regression) else ""
+        raise InputError(
+            "refit takes a probit model, such as a bs.ProbitMixed, or its result, "
+            f"not a {type(model).__name__}{family}."
+        )
     if stepwise is not None:
         one_of("stepwise, if not None,", stepwise, ("aic", "bic"))
     if single := [factor.name for factor in model.factors if len(factor.levels) == len(model.X)]:

@@ -247,7 +247,7 @@ def test_output_that_appears_during_the_fit_is_kept(table, run, no_report, monke
         Path("bayesieve-fit/result.nc").write_text("theirs")
         return exact(model, **how)
 
-    monkeypatch.setattr("bayesieve.inference.enumeration.exact.exact", slower_than_another_job)
+    monkeypatch.setattr("bayesieve.exact", slower_than_another_job)
     run(FIT)
     assert Path("bayesieve-fit/result.nc").read_text() == "theirs"
     assert Path("bayesieve-fit-2/result.nc").exists()

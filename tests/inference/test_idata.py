@@ -46,7 +46,7 @@ def test_covariate_effects_and_the_intercept_are_those_of_least_squares(fit, int
     if interactions:
         y, design = y + product / 2, np.column_stack([design, product])
     options = {"prior": bs.FixedSize(2), "g": 1e8, "interactions": interactions}
-    post = fit(bs.Linear(X, y, covariates=W, **options))
+    post = fit(bs.Linear(X, y, covariates=W, check_centring=False, **options))
     estimate, squares = np.linalg.lstsq(design, y)[:2]
     error = np.sqrt(np.diag(np.linalg.inv(design.T @ design)) * squares / (len(X) - 3))
     drawn = np.column_stack([flat(post, "intercept"), flat(post, "covariate_coef")])
@@ -74,7 +74,7 @@ def test_a_probit_covariate_effect_is_near_maximum_likelihood(fit):
 @pytest.mark.parametrize("options", [{}, {"interactions": True}, {"intercept": False}])
 def test_a_covariate_effect_is_the_slope_of_predict(options):
     X, W, _, y = confounded(60)
-    post = ENGINES["sample"](bs.Linear(X, y, covariates=W, **options))
+    post = ENGINES["sample"](bs.Linear(X, y, covariates=W, check_centring=False, **options))
     average = X.mean().to_frame().T, None, W.mean().to_frame().T
     slope = post.predict(X, covariates=W.assign(age=W["age"] + 1)) - post.predict(X, covariates=W)
     np.testing.assert_allclose(slope, flat(post, "covariate_coef")[:, 0].mean())

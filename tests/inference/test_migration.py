@@ -62,9 +62,9 @@ def test_the_command_lines_standardisation_predicts_from_raw_rows(old, tmp_path,
         assert not any("Python does not" in text for text in post.warnings)
     rows = np.arange(12)
     part = post.model.replace(**post.model.design.samples(rows), y=post.model.y.iloc[rows])
-    assert np.array_equal(part.training.X, post.model.design.training.X[rows])
+    assert np.array_equal(part.design.training.X, post.model.design.training.X[rows])
     fewer = post.model.replace(X=post.model.X[["c", "a"]])
     assert np.array_equal(
-        fewer.new_rows(new, new["study"]).X,
+        fewer.design.new_rows(new, new["study"]).X,
         post.model.design.new_rows(new, new["study"]).X[:, [2, 0]],
     )

@@ -229,6 +229,7 @@ def test_bad_requests_are_refused():
     wide = bs.ProbitMixed(np.random.default_rng(0).normal(size=(240, 201)), y)
     for arguments, message in [
         ((bs.Linear(X, y),), "not a Linear"),
+        ((bs.Model(X, y, family="logit"),), "not a Model of the logit family"),
         ((model, ["a", "z"]), "no columns 'z'"),
         ((model, 3), "no leading columns"),
         ((wide,), "at most 200"),

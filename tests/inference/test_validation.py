@@ -116,7 +116,10 @@ def test_a_seed_gives_one_result_on_one_core_two_cores_and_a_cluster():
 def test_auto_enumerates_only_what_is_quick():
     wide = RNG.normal(size=(36, 60))
     assert resolve(LINEAR, "auto") == "exact"
-    assert resolve(bs.Linear(wide, Y, prior=bs.Uniform(4), interactions=True), "auto") == "exact"
+    for size, interactions in ((4, False), (3, True)):
+        quick = bs.Linear(wide, Y, prior=bs.Uniform(size), interactions=interactions)
+        assert resolve(quick, "auto") == "exact"
+        assert resolve(quick.replace(prior=bs.Uniform(size + 2)), "auto") == "sample"
     assert resolve(bs.Linear(wide, Y), "auto") == resolve(PROBIT, "auto") == "sample"
 
 

@@ -46,7 +46,7 @@ def test_a_few_far_rows_are_named():
     new = X.copy()
     new.iloc[[3, 7]] = 2 ** new.iloc[[3, 7]]
     with pytest.warns(bs.BayesieveWarning, match=r"2 of the 100 new samples \(3, 7\)"):
-        bs.Linear(X, Y).new_rows(new)
+        bs.Linear(X, Y).design.new_rows(new)
 
 
 def test_a_far_column_is_named_if_it_matters():
@@ -66,6 +66,6 @@ def test_a_prediction_warns_of_its_selected_column():
 
 
 def test_rows_like_the_training_rows_are_not_far():
-    bs.Linear(X[:50], Y[:50]).new_rows(X[50:], inclusion=np.ones(80))
+    bs.Linear(X[:50], Y[:50]).design.new_rows(X[50:], inclusion=np.ones(80))
     skewed = np.exp(3 * X[["g0"]])
-    bs.Linear(skewed, Y).new_rows(skewed)
+    bs.Linear(skewed, Y).design.new_rows(skewed)

@@ -70,10 +70,10 @@ def test_anndata_views_and_backed_files_give_their_values(tmp_path, store):
     cells.write_h5ad(tmp_path / "cells.h5ad")
     backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
     for table in (cells[:, :3], cells[:, :3].X, cells[:, :3].layers["log"], backed[:, :3]):
-        assert np.array_equal(bs.Linear(table, Y).training.X, X.iloc[:, :3])
+        assert np.array_equal(bs.Linear(table, Y).design.training.X, X.iloc[:, :3])
     for table in (backed, backed.X):
-        assert np.array_equal(bs.Linear(table, Y).training.X, X)
-    assert np.array_equal(bs.Linear(X, Y).new_rows(backed[3:5]).X, X[3:5])
+        assert np.array_equal(bs.Linear(table, Y).design.training.X, X)
+    assert np.array_equal(bs.Linear(X, Y).design.new_rows(backed[3:5]).X, X[3:5])
     with pytest.raises(bs.InputError, match=r"without \.X"):
         bs.Linear(anndata.AnnData(obs=X[[]], var=X.T[[]]), Y)
 
@@ -83,7 +83,7 @@ def test_arrow_backed_labels_serve_in_every_role():
     arrow = {name: table.convert_dtypes(dtype_backend="pyarrow") for name, table in plain.items()}
     want, model = (bs.ProbitMixed(X, positive="pos", **given) for given in (plain, arrow))
     new = model.design.new_rows(X, arrow["groups"], arrow["covariates"])
-    assert np.array_equal(model.response, Y) and np.array_equal(new.W, want.training.W)
+    assert np.array_equal(model.response, Y) and np.array_equal(new.W, want.design.training.W)
     assert np.array_equal(new.factors[0].codes, want.factors[0].codes)
 
 
@@ -94,7 +94,7 @@ def arrow_category(codes):
 @pytest.mark.parametrize("kind", [pd.Categorical, arrow_category])
 def test_a_category_with_integer_codes_is_never_an_amount(kind):
     codes = pd.Series(kind([10, 2, 1] * 10), ROWS, name="e")
-    assert bs.Linear(X, Y, covariates=codes).covariate_names.tolist() == ["e[10]", "e[2]"]
+    assert bs.Linear(X, Y, covariates=codes).design.covariate_names.tolist() == ["e[10]", "e[2]"]
     slopes = bs.RandomEffect(STUDY, slopes=codes)
     for role in ({"X": X.assign(e=codes)}, {"y": codes}, {"groups": slopes}):
         with pytest.raises(bs.InputError, match=r"'e' of .* is a category with 3 levels"):
@@ -118,7 +118,7 @@ def test_new_columns_are_matched_by_name(kind):
 
 
 def test_extra_new_columns_may_hold_anything():
-    assert np.array_equal(bs.Linear(X, Y).new_rows(X.assign(note="text", gap=np.nan)).X, X)
+    assert np.array_equal(bs.Linear(X, Y).design.new_rows(X.assign(note="text", gap=np.nan)).X, X)
 
 
 def test_one_new_row_and_one_column_have_the_right_shapes():
@@ -126,13 +126,15 @@ def test_one_new_row_and_one_column_have_the_right_shapes():
     for row in (X.iloc[3], X.iloc[3][::-1], X.iloc[3].to_numpy(), X.iloc[3].tolist()):
         assert np.array_equal(model.design.new_rows(row).X, X.iloc[[3]])
     single = bs.Linear(X["a"], Y, groups=["one"] * 30)
-    assert single.design().shape == (1, 30)
+    assert single.design.matrix().shape == (1, 30)
     for new in (X["a"], X[["a"]], X["a"].to_numpy(), X):
-        assert np.array_equal(single.new_rows(new).X, X[["a"]])
+        assert np.array_equal(single.design.new_rows(new).X, X[["a"]])
 
 
 def test_one_new_row_as_a_series_of_a_one_column_model():
-    assert np.array_equal(bs.Linear(X[["a"]], Y).new_rows(X[["a"]].iloc[3]).X, X[["a"]].iloc[[3]])
+    assert np.array_equal(
+        bs.Linear(X[["a"]], Y).design.new_rows(X[["a"]].iloc[3]).X, X[["a"]].iloc[[3]]
+    )
 
 
 def test_new_rows_of_one_column_are_matched_to_their_groups_by_label():
@@ -143,7 +145,7 @@ def test_new_rows_of_one_column_are_matched_to_their_groups_by_label():
 
 def test_new_data_without_rows_is_refused():
     with pytest.raises(bs.InputError, match="no rows"):
-        bs.Linear(X, Y).new_rows(X[:0])
+        bs.Linear(X, Y).design.new_rows(X[:0])
 
 
 @both_models
@@ -154,7 +156,7 @@ def test_missing_and_infinite_cells_are_named(Model, bad):
     with pytest.raises(bs.InputError, match=r"X has .* column 'c', rows 's4', 's9'"):
         Model(holed, Y)
     with pytest.raises(bs.InputError, match=r"X_new has .* column 'c', rows 's4', 's9'"):
-        Model(X, Y).new_rows(holed)
+        Model(X, Y).design.new_rows(holed)
     vector = Y.astype(float).mask(ROWS == "s4", bad)
     for name in ("y", "groups", "covariates"):
         with pytest.raises(bs.InputError, match=rf"{name} has .* rows 's4'"):
@@ -297,7 +299,7 @@ def test_too_large_a_table_is_refused_before_it_is_made_dense():
 
 @pytest.mark.parametrize(
     "bad",
-    [{"g": 0}, {"g": "n"}, {"g": np.nan}, {"prior": 3}, {"variance_prior": 1}, {"groups": "study"}],
+    [{"g": 0}, {"g": "p"}, {"g": np.nan}, {"prior": 3}, {"variance_prior": 1}, {"groups": "study"}],
 )
 @both_models
 def test_a_bad_setting_is_named(Model, bad):
@@ -317,8 +319,8 @@ def test_the_model_and_the_callers_data_are_independent(Model, plain):
         assert np.array_equal(table, before[name])
         table[:] = np.asarray(table)[::-1].copy()
     again = model.replace()
-    assert np.array_equal(again.training.X, X)
-    assert np.array_equal(again.training.W, W[["age"]])
+    assert np.array_equal(again.design.training.X, X)
+    assert np.array_equal(again.design.training.W, W[["age"]])
     assert again.response.tolist() == Y.tolist()
     assert again.factors[0].codes[0] == 0
 
@@ -329,4 +331,4 @@ def test_a_model_on_some_rows_is_the_model_built_from_them(Model):
     part = model.replace(**model.design.samples(rows), y=Y.iloc[rows])
     direct = Model(X[:18], Y[:18], groups=STUDY[:18], covariates=W[:18])
     assert repr(part) == repr(direct)
-    assert np.array_equal(part.design(), direct.design())
+    assert np.array_equal(part.design.matrix(), direct.design.matrix())

@@ -65,7 +65,10 @@ def test_new_levels_are_marked_and_known_ones_found_whatever_their_type():
 
 @pytest.mark.parametrize("label", [2, "2", 2.0, np.int64(2)], ids=repr)
 def test_one_label_stands_for_all_new_rows(label):
-    assert model_of(GROUPS["batch"]).new_rows(X[:2], label).factors[0].codes.tolist() == [1, 1]
+    assert model_of(GROUPS["batch"]).design.new_rows(X[:2], label).factors[0].codes.tolist() == [
+        1,
+        1,
+    ]
 
 
 def test_new_factors_are_matched_by_name():

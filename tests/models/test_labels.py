@@ -71,7 +71,7 @@ def test_a_nested_level_and_a_single_label_are_known_too():
     new = model.design.new_rows(X, bs.RandomEffect(nest.astype({"day": str, "well": float})))
     assert np.array_equal(new.factors[0].codes, model.factors[0].codes)
     by_day = bs.Linear(X, Y, groups=nest["day"])
-    assert by_day.new_rows(X[:2], date(2020, 2, 1)).factors[0].codes.tolist() == [1, 1]
+    assert by_day.design.new_rows(X[:2], date(2020, 2, 1)).factors[0].codes.tolist() == [1, 1]
 
 
 def test_two_spellings_of_a_number_are_two_levels_and_the_number_is_neither():
@@ -86,7 +86,7 @@ def test_two_spellings_of_a_number_are_two_levels_and_the_number_is_neither():
 @pytest.mark.parametrize("label", ["01/02/2020", DAYS[1].tz_localize("UTC")])
 def test_a_date_that_cannot_be_compared_is_refused(label):
     with pytest.raises(bs.InputError, match="cannot be compared"):
-        bs.Linear(X, Y, groups=repeated(pd.Series(DAYS))).new_rows(X[:1], [label])
+        bs.Linear(X, Y, groups=repeated(pd.Series(DAYS))).design.new_rows(X[:1], [label])
 
 
 @pytest.mark.parametrize("rows", [pd.RangeIndex(12), pd.date_range("2020", periods=12)])

@@ -35,7 +35,7 @@ def test_raw_rows_predict_as_scaled_rows_do(groups, new):
     want = exact(bs.Linear(SCALED, Y, groups=groups)).predict(SCALED, groups)
     np.testing.assert_allclose(post.predict(RAW, new), want)
     np.testing.assert_allclose(post.predict(**post.model.design.samples([4])), want[[4]])
-    np.testing.assert_allclose(post.model.replace(g=3).training.X, SCALED)
+    np.testing.assert_allclose(post.model.replace(g=3).design.training.X, SCALED)
     with pytest.raises(bs.InputError, match="each new row's study in groups="):
         post.predict(RAW)
 

@@ -21,7 +21,7 @@ def test_an_array_is_in_the_order_of_the_first_labelled_input(groups):
 
 
 def test_so_it_is_for_a_selection_terms_covariates():
-    np.testing.assert_array_equal(candidates(X, covariates=SITE).training.W[:, 0], SITE)
+    np.testing.assert_array_equal(candidates(X, covariates=SITE).design.training.W[:, 0], SITE)
 
 
 def test_nested_columns_are_matched_by_name_and_never_merge():
@@ -68,7 +68,7 @@ def test_a_misspelt_level_is_not_taken_for_a_new_one():
 
 def test_new_data_on_another_scale_gives_a_warning():
     with pytest.warns(bs.BayesieveWarning, match="standard deviations from the training data"):
-        bs.Linear(X, Y).new_rows(X + 10)
+        bs.Linear(X, Y).design.new_rows(X + 10)
 
 
 def test_a_network_without_a_link_among_the_columns_gives_a_warning():

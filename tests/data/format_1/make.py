@@ -40,7 +40,7 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     for name, model in MODELS.items():
         post = bs.sample(model, draws=30, tune=50, chains=2, cores=1, random_seed=1)
         post.save("result.nc")
-        recorded[name] = record(name, post, post.predict(**model.design.samples(np.arange(4))))
+        recorded[name] = record(name, post, post.predict(**model.samples(np.arange(4))))
     table = X.mul(1 + 9 * (level % 2), axis=0).round(2).assign(y=y, study=level % 2 + 1)
     table = table.assign(size=10 * table["study"]).rename(index="s{}".format).rename_axis("sample")
     table.to_csv("data.csv")

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import bayesieve as bs
 from bayesieve.inference.enumeration import revisit
+from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.subsets import Cube, Growth, Listed, count_subsets
 from bayesieve.inference.enumeration.thinning import thinned
 
@@ -24,10 +25,12 @@ SITE = np.resize(list("xyz"), 40)
 
 MODELS = {
     "linear": lambda X, **options: bs.Linear(X, Y, **options),
+    "g = n": lambda X, **options: bs.Linear(X, Y, g="n", **options),
     "hyper-g": lambda X, **options: bs.Linear(X, Y, g="hyper-g", **options),
     "interactions": lambda X, **options: bs.Linear(X, Y, interactions=True, **options),
     "grouped": lambda X, **options: bs.Linear(X, Y, groups=SITE, **options),
     "probit": lambda X, **options: bs.ProbitMixed(X, Y > 0, **options),
+    "logit": lambda X, **options: bs.Model(X, Y > 0, family="logit", **options),
 }
 each_model = pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
 
@@ -40,9 +43,9 @@ def exact(model):
 def test_every_plan_holds_each_subset_once(p, low, high):
     sizes = range(min(low, high, p), min(high, p) + 1)
     for plan, allowed in (
-        (Growth(p, sizes), sizes),
-        (Listed.of(p, sizes), sizes),
-        (Cube(p), range(p + 1)),
+        (Growth(p, sizes, Layout()), sizes),
+        (Listed.of(p, sizes, Layout()), sizes),
+        (Cube(p, Layout()), range(p + 1)),
     ):
         found = []
         for block in map(plan.__getitem__, range(len(plan))):
@@ -98,7 +101,7 @@ def test_new_columns_are_matched_by_name_and_nothing_is_changed(build):
     assert given.equals(X.iloc[:, :3])
 
 
-@pytest.mark.parametrize("g", [None, "hyper-g", "zellner-siow"])
+@pytest.mark.parametrize("g", ["n", "learned", "hyper-g", "zellner-siow"])
 def test_more_columns_than_samples_is_never_nan(g):
     wide = np.random.default_rng(1).standard_normal((8, 20))
     post = bs.exact(bs.Linear(wide, Y.to_numpy()[:8], prior=bs.Uniform(), g=g))
@@ -107,7 +110,7 @@ def test_more_columns_than_samples_is_never_nan(g):
     assert np.isfinite(post.summary()[["pip", "coef_mean", "coef_sd"]]).all(axis=None)
 
 
-@pytest.mark.parametrize("g", [None, "hyper-g"])
+@pytest.mark.parametrize("g", ["n", "learned", "hyper-g"])
 def test_a_perfect_fit_is_finite(g):
     post = bs.exact(bs.Linear(X, 2 * X["a"] - X["c"], g=g))
     assert post.top_models(1)["columns"][0] == ("a", "c")
@@ -153,7 +156,9 @@ def test_thinning_is_unbiased():
 
 def test_a_thinned_support_stands_for_the_posterior(monkeypatch):
     monkeypatch.setattr(revisit, "SUPPORT", 2000)
-    monkeypatch.setattr("bayesieve.inference.enumeration.subsets.FREE_COLUMNS", 8)
+    monkeypatch.setattr(
+        "bayesieve.inference.enumeration.exact.Layout", lambda: Layout(free_columns=8)
+    )
     post = bs.exact(
         bs.Linear(np.random.default_rng(5).standard_normal((40, 17)), Y, prior=bs.Uniform())
     )

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import census as job
-from bayesieve.inference.enumeration import subsets
+from bayesieve.inference.enumeration import exact
+from bayesieve.inference.enumeration.layout import Layout
 from inference.enumeration import literal
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -61,7 +61,7 @@ def problems(draw):
         X[:n],
         3 + X[:n, 0] / X[:, 0].std() + rng.standard_normal(n),
         prior=draw(st.sampled_from(priors)),
-        g=draw(st.sampled_from([None, 2.0, 500.0])),
+        g=draw(st.sampled_from(["n", 2.0, 500.0])),
         interactions=draw(st.booleans()),
         intercept=draw(st.booleans()),
         check_centring=False,
@@ -113,17 +113,15 @@ def test_every_result_matches_one_fit_per_subset(problem):
 def test_splitting_into_blocks_and_shards_changes_nothing(
     monkeypatch, cap, interactions, knowledge
 ):
-    monkeypatch.setattr(subsets, "FREE_COLUMNS", 3)
-    monkeypatch.setattr(subsets, "BLOCK_CELLS", 1)
-    monkeypatch.setattr(job, "MAX_SHARDS", 5)
-    monkeypatch.setattr(job, "MAX_SCORED_SHARDS", 5)
+    small = Layout(free_columns=3, block_cells=1, shards=5, scored_shards=5)
+    monkeypatch.setattr(exact, "Layout", lambda: small)
     rng = np.random.default_rng(1)
     X = awkward_columns(
         rng, 33, ["plain"] * 2 + ["twin", "binary", "binary", "sum"] + ["plain"] * 3
     )
     y = X[:30, 1] / X[:, 1].std() + rng.standard_normal(30)
     prior = bs.BetaBinomial(1, 1, cap)
-    model = bs.Linear(X[:30], y, prior=prior, interactions=interactions, knowledge=knowledge)
+    model = bs.Linear(X[:30], y, prior=prior, interactions=interactions, knowledge=knowledge, g="n")
     assert_matches_plain_fits(model, X[30:])
 
 
@@ -141,7 +139,9 @@ def test_a_column_that_is_a_product_of_others_displaces_that_product():
     X = rng.standard_normal((33, 5))
     X[:30, 2] = X[:30, 0] * X[:30, 1]
     y = X[:30, 2] + rng.standard_normal(30)
-    assert_matches_plain_fits(bs.Linear(X[:30], y, interactions=True, g=2), X[30:])
+    assert_matches_plain_fits(
+        bs.Linear(X[:30], y, prior=bs.BetaBinomial(1, 1), interactions=True, g=2), X[30:]
+    )
 
 
 def test_the_two_block_kernels_agree_at_full_block_size():
@@ -156,17 +156,16 @@ def test_the_two_block_kernels_agree_at_full_block_size():
 
 @pytest.mark.parametrize("n", [6, 40, 5000])
 @pytest.mark.parametrize("noise", [0.01, 1, 100])
-@pytest.mark.parametrize("g", ["hyper-g", "zellner-siow"])
+@pytest.mark.parametrize("g", ["learned", "hyper-g", "zellner-siow"])
 def test_mixtures_of_g_match_adaptive_quadrature(g, noise, n):
     rng = np.random.default_rng(4)
     X = rng.standard_normal((n, 3))
     y = X.sum(axis=1) + noise * rng.standard_normal(n)
     post = bs.exact(bs.Linear(X, y, prior=bs.FixedSize(3), g=g))
     estimate, (rss,), *_ = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())
-    density = stats.betaprime(1, 0.5) if g == "hyper-g" else stats.invgamma(0.5, scale=n / 2)
     values = np.exp(log_g := np.linspace(-30, 70, 20_001))
     logs = (n - 4) / 2 * np.log1p(values) - (n - 1) / 2 * np.log1p(values * rss / n / y.var())
-    terms = np.exp(logs + density.logpdf(values) + log_g - post.log_bayes_factor)
+    terms = np.exp(logs + literal.log_density_of_g(g, n, values) + log_g - post.log_bayes_factor)
     assert_allclose(integrate.simpson(terms, x=log_g), 1, atol=1e-5)
     shrinkage = integrate.simpson(terms * values / (1 + values), x=log_g)
     assert_allclose(post.summary().sort_index()["coef_mean"], shrinkage * estimate, rtol=1e-5)
@@ -176,11 +175,11 @@ def test_evidence_far_beyond_the_range_of_floats_is_summed_right():
     rng = np.random.default_rng(5)
     X = rng.standard_normal((3002, 5))
     y = X[:3000, 0] + X[:3000, 4] + 0.1 * rng.standard_normal(3000)
-    model = bs.Linear(X[:3000], y, knowledge=bs.MRF(nx.complete_graph(5), strength=-4000))
+    model = bs.Linear(X[:3000], y, knowledge=bs.MRF(nx.complete_graph(5), strength=-4000), g="n")
     assert_matches_plain_fits(model, X[3000:])
 
 
-@pytest.mark.parametrize("g", [None, "hyper-g"])
+@pytest.mark.parametrize("g", ["n", "learned", "hyper-g"])
 def test_draws_follow_the_exact_posterior(g):
     rng = np.random.default_rng(6)
     X = rng.standard_normal((30, 6)) * [1, 10, 1, 1, 0.1, 1]

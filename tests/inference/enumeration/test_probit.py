@@ -1,14 +1,16 @@
-"""The probit integrals against averages over the prior, and their stated error."""
+"""The probit and logit integrals against averages over the prior, and their stated error."""
 
 import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import log_ndtr, ndtr
+from scipy.special import expit, log_ndtr, ndtr
+from simulate import g_from_prior
 
 import bayesieve as bs
-from bayesieve.inference.enumeration.evidence import importance as probit
+from bayesieve.models.effects import Factor
+from bayesieve.models.families import as_family
 from inference.enumeration import literal
 
 RNG = np.random.default_rng(0)
@@ -35,14 +37,16 @@ def prior_average(model, source=None, strength=0.0):
     shared = model.intercept_sd * rng.standard_normal((COUNT, fixed.shape[1])) @ fixed.T
     for factor in model.factors:
         shared += prior_effects(factor, rng).reshape(COUNT, -1) @ factor.dense().T
+    g = np.array([g_from_prior(model.g, len(X), rng) for _ in range(COUNT)])[:, None]
+    link = {"probit": ndtr, "logit": expit}[model.family.name]
     total, priors = 0, np.exp(literal.log_prior(model, source, strength))
     for subset, held, prior in zip(
         literal.subsets_of(model), literal.held(model), priors, strict=True
     ):
         design, beta = model.design.matrix(np.array(subset, int)), np.zeros((COUNT, 3))
-        root = np.linalg.cholesky(model.g * np.linalg.inv(design @ design.T))
-        beta[:, list(subset)] = rng.standard_normal((COUNT, len(subset))) @ root.T
-        chance = ndtr(shared + beta @ model.design.matrix())
+        root = np.linalg.cholesky(np.linalg.inv(design @ design.T))
+        beta[:, list(subset)] = rng.standard_normal((COUNT, len(subset))) @ root.T * np.sqrt(g)
+        chance = link(shared + beta @ model.design.matrix())
         likelihood = np.where(model.response, chance, 1 - chance).prod(axis=1, keepdims=True)
         beta /= model.design.projection.length
         parts = [np.ones((COUNT, 1)), np.tile(held, (COUNT, 1)), beta, beta**2, chance[:, :2]]
@@ -58,11 +62,15 @@ def prior_average(model, source=None, strength=0.0):
         {"groups": [SITE, np.repeat(["x", "y"], 5)], "variance_prior": (3, 1)},
         {"groups": bs.RandomEffect(SITE, slopes=X[:, 2], covariance_prior=(7, [[2, 1], [1, 2]]))},
         {"knowledge": bs.MRF(nx.path_graph(3), strength=0.7)},
+        {"g": "learned"},
+        {"family": "logit"},
+        {"family": "logit", "g": "learned", "groups": SITE, "covariates": AGE},
     ],
 )
 def test_integrals_match_the_average_over_the_prior(settings):
     prior = bs.Bernoulli([0.3, 0.5, 0.6], max_size=2)
-    model = bs.ProbitMixed(X, Y, prior=prior, g=6, intercept_sd=0.7, **settings)
+    settings = {"family": "probit", "g": 6, "variance_prior": (2, 1)} | settings
+    model = bs.Model(X, Y, prior=prior, intercept_sd=0.7, **settings)
     post = bs.exact(model, precision=1e-3)
     likelihood, weighted = prior_average(model, settings.get("knowledge"), 0.7)
     relative = likelihood.std() / likelihood.mean() / np.sqrt(COUNT)
@@ -78,14 +86,15 @@ def test_integrals_match_the_average_over_the_prior(settings):
 
 def test_that_check_fails_on_a_planted_bug(monkeypatch):
     # The inverse-gamma's scale is passed on without its factor of two.
-    monkeypatch.setattr(probit, "_wishart", lambda factor: (4.0, np.eye(1), factor.size))
+    monkeypatch.setattr(Factor, "wishart", property(lambda factor: (4.0, np.eye(1))))
     with pytest.raises(AssertionError):
         test_integrals_match_the_average_over_the_prior({"groups": SITE})
 
 
 def test_the_fast_log_cdf_is_accurate_everywhere():
     eta = np.linspace(-45, 45, 200_001)
-    assert_allclose(probit.summed_log_cdf(eta[:, None]), log_ndtr(eta), rtol=0, atol=2e-9)
+    found = as_family("probit").summed_log_likelihood(np.ones(1), eta[:, None], {})
+    assert_allclose(found, log_ndtr(eta), rtol=0, atol=2e-9)
 
 
 @pytest.mark.parametrize("knowledge", [None, bs.MRF(nx.Graph([(0, 1), (2, 3), (0, 2)]))])

@@ -33,11 +33,9 @@ def dense(model, rows, step=0.25):
     n, m, y = len(model.X), model.design.freedom, model.response
     fixed = np.vstack([model.design.fixed(r) for r in (model.design.training, rows)])
     contrasts, g_grid = linalg.null_space(fixed[:n].T), [(model.g, 0.0)]
-    if model.g == "zellner-siow":
-        g = n * np.exp(np.arange(-5, 30, 0.5))
-        g_grid = list(
-            zip(g, stats.invgamma.logpdf(g, 0.5, scale=n / 2) + np.log(g / 2), strict=True)
-        )
+    if isinstance(model.g, str):
+        g = n * np.exp(np.arange(-8, 30, 0.5))
+        g_grid = list(zip(g, literal.log_density_of_g(model.g, n, g) + np.log(g / 2), strict=True))
     kernels = []
     for old, new in zip(model.factors, rows.factors, strict=True):
         Z, unseen = np.vstack([old.dense(), new.dense()]), (new.design**2).sum(1) * (new.codes < 0)
@@ -64,6 +62,7 @@ def dense(model, rows, step=0.25):
 NEW_SITE = np.array(["a", "c", "never seen"])
 CASES = {
     "one factor": ({"groups": SITE}, {"groups": NEW_SITE}),
+    "learned g": ({"groups": SITE, "g": "learned"}, {"groups": NEW_SITE}),
     "no intercept": (
         {"groups": SITE, "intercept": False, "check_centring": False},
         {"groups": NEW_SITE},
@@ -92,6 +91,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_quadrature_matches_the_dense_density(case):
     training, new = CASES[case]
+    training = {"g": "n", "variance_prior": (2, 1)} | training
     model = bs.Linear(X, Y, prior=bs.Bernoulli(0.4, max_size=2), **training)
     post = bs.exact(model)
     logs, centre, scale = dense(model, model.design.new_rows(X_NEW, **new), step=0.4)
@@ -115,7 +115,7 @@ def test_an_interval_does_not_depend_on_the_other_new_rows():
 
 def test_draws_agree_with_the_integrals():
     post = bs.exact(bs.Linear(X, Y, groups=SITE, g="hyper-g"))
-    drawn = post.idata.posterior.to_dataset().stack(sample=("chain", "draw")).sortby("column")
+    drawn = post.idata.posterior.to_dataset().stack(sample=("chain", "draw")).sortby("candidate")
     coef, summary = drawn["coef"].to_numpy(), post.summary().sort_index()
     fitted = (X - X.mean(axis=0)) @ coef + drawn["intercept"].to_numpy()
     fitted += drawn["U_group"].sel(group_level=SITE).to_numpy()

@@ -9,11 +9,11 @@ from functools import cache
 import networkx as nx
 import numpy as np
 import pytest
+from contents import contents
 from numpy.testing import assert_equal
 
 import bayesieve as bs
-from bayesieve.inference.enumeration import census as job
-from bayesieve.inference.enumeration import exact, integrals, runs
+from bayesieve.inference.enumeration import exact, integrals, runner, shards
 
 
 def model_of(kind):
@@ -21,7 +21,7 @@ def model_of(kind):
     X = rng.standard_normal((50, 21))
     y, site = X[:, 0] + X[:, 1] + rng.standard_normal(50), np.resize(list("abc"), 50)
     if kind == "linear":
-        return bs.Linear(X, y, knowledge=bs.MRF(nx.path_graph(21)))
+        return bs.Linear(X, y, knowledge=bs.MRF(nx.path_graph(21)), g="n")
     if kind == "grouped":
         return bs.Linear(X[:, :8], y, groups=site, g="zellner-siow")
     return bs.ProbitMixed(X[:, :7], y > 0, site, prior=bs.Uniform(max_size=3))
@@ -33,13 +33,13 @@ def fit(kind, **options):
 
 @cache
 def unbroken(kind):
-    return fit(kind).arrays
+    return contents(fit(kind))
 
 
 @pytest.fixture(autouse=True, scope="module")
 def small_tasks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "TASK_BLOCKS", 2)
+        patch.setattr(shards, "TASK_BLOCKS", 2)
         yield
 
 
@@ -48,7 +48,7 @@ KINDS = ["linear", "grouped", "probit"]
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_two_cores_give_the_same_bits(kind):
-    assert_equal(fit(kind, cores=2).arrays, unbroken(kind))
+    assert_equal(contents(fit(kind, cores=2)), unbroken(kind))
 
 
 def test_second_passes_on_two_cores_give_the_same_bits():
@@ -83,9 +83,9 @@ def test_ctrl_c_keeps_the_work_and_the_resumed_run_is_the_unbroken_one(
     calls = counting(monkeypatch, kind, interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(kind, checkpoint=tmp_path / "run")
-    assert_equal(fit(kind, checkpoint=tmp_path / "run").arrays, expected)
+    assert_equal(contents(fit(kind, checkpoint=tmp_path / "run")), expected)
     broken = len(calls)
-    assert_equal(fit(kind, checkpoint=tmp_path / "run").arrays, expected)
+    assert_equal(contents(fit(kind, checkpoint=tmp_path / "run")), expected)
     assert len(calls) == broken, "a finished run is not repeated"
     fit(kind)
     assert len(calls) - broken == broken - 1, "only the interrupted task is run twice"
@@ -94,8 +94,8 @@ def test_ctrl_c_keeps_the_work_and_the_resumed_run_is_the_unbroken_one(
 KILLED = """
 import os, signal, sys
 sys.path[:] = {path!r}
-from inference.enumeration.test_runs import counting, fit, job, pytest, runs
-job.TASK_BLOCKS, runs.SAVE_EVERY = 2, 0
+from inference.enumeration.test_runs import counting, fit, pytest, runner, shards
+shards.TASK_BLOCKS, runner.SAVE_EVERY = 2, 0
 counting(pytest.MonkeyPatch(), "linear", lambda n: n == 6 and os.kill(os.getpid(), signal.SIGKILL))
 fit("linear", checkpoint={file!r})
 """
@@ -105,7 +105,7 @@ def test_a_killed_process_is_resumed(monkeypatch, tmp_path):
     expected, script = unbroken("linear"), KILLED.format(path=sys.path, file=str(tmp_path / "run"))
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     calls = counting(monkeypatch, "linear", lambda number: None)
-    assert_equal(fit("linear", checkpoint=tmp_path / "run").arrays, expected)
+    assert_equal(contents(fit("linear", checkpoint=tmp_path / "run")), expected)
     assert len(calls) == 8 - 5
 
 
@@ -128,26 +128,26 @@ def client():
 
 @pytest.mark.parametrize("kind", ["linear", "probit"])
 def test_a_dask_cluster_gives_the_same_bits(client, kind):
-    assert_equal(fit(kind, client=client).arrays, unbroken(kind))
+    assert_equal(contents(fit(kind, client=client)), unbroken(kind))
 
 
 def test_a_worker_killed_on_the_way_changes_nothing(client, monkeypatch, tmp_path):
     expected, original, flag = unbroken("linear"), exact.run_shards, tmp_path / "killed"
 
-    def dying(shared, shards):
-        if 12 in shards and not flag.exists():
+    def dying(shared, numbers):
+        if 12 in numbers and not flag.exists():
             flag.touch()
             os.kill(os.getpid(), signal.SIGKILL)  # this test's own worker
-        return original(shared, shards)
+        return original(shared, numbers)
 
     monkeypatch.setattr(exact, "run_shards", dying)
-    assert_equal(fit("linear", client=client).arrays, expected)
+    assert_equal(contents(fit("linear", client=client)), expected)
     assert flag.exists()
 
 
 @pytest.mark.parametrize("wanted", [True, False])
 def test_a_long_run_shows_its_progress(monkeypatch, capsys, wanted):
-    monkeypatch.setattr(runs, "SHOW_AFTER", 0)
+    monkeypatch.setattr(runner, "SHOW_AFTER", 0)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     fit("linear", progressbar=wanted)

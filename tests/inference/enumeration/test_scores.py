@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayesieve as bs
+from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.scores import Scorer
 from bayesieve.inference.enumeration.subsets import Cube, Growth, Listed
 from inference.enumeration import literal
@@ -32,10 +33,10 @@ def assert_literal(source, columns, block, tabulated, cells=None):
 def test_scores_match_networkx_on_every_kind_of_block(members, edges):
     pathways = dict(enumerate(map(sorted, [{"a"}, *members])))
     graph = nx.DiGraph([("a", "a"), *edges])
-    growth = Growth(6, range(6))
+    growth = Growth(6, range(6), Layout())
     for source in bs.PathwayCount(pathways), bs.PathwayDistance(pathways, graph), bs.MRF(graph):
-        assert_literal(source, COLUMNS, Cube(6)[0], tabulated=True)
-        for block in Listed.of(6, range(7))[0], *(growth[i] for i in range(len(growth))):
+        assert_literal(source, COLUMNS, Cube(6, Layout())[0], tabulated=True)
+        for block in Listed.of(6, range(7), Layout())[0], *(growth[i] for i in range(len(growth))):
             assert_literal(source, COLUMNS, block, tabulated=False)
             if isinstance(source, bs.PathwayCount):
                 assert_literal(source, COLUMNS, block, tabulated=True)
@@ -45,7 +46,9 @@ def test_the_cover_is_the_least_where_the_greedy_one_is_not():
     pathways = {"bait": "bcde", "left": "abc", "right": "def"}
     source = bs.PathwayCount({name: list(members) for name, members in pathways.items()})
     for tabulated in (True, False):
-        values, codes = Scorer.of(source.bind(COLUMNS), tabulated)(Listed.of(6, range(6, 7))[0])
+        values, codes = Scorer.of(source.bind(COLUMNS), tabulated)(
+            Listed.of(6, range(6, 7), Layout())[0]
+        )
         assert values[codes].item() == 1
 
 
@@ -54,7 +57,7 @@ def test_a_collection_of_thousands_of_pathways_is_scored_right():
     columns = pd.Index([f"g{j}" for j in range(150)])
     genes = np.array([f"g{j}" for j in range(1500)])
     pathways = {i: rng.choice(genes, rng.integers(5, 60), replace=False) for i in range(2500)}
-    growth = Growth(150, range(4, 5))
+    growth = Growth(150, range(4, 5), Layout())
     block = growth[len(growth) // 2]
     cells = rng.choice(np.prod(block.shape), 30)
     assert_literal(bs.PathwayCount(pathways), columns, block, False, cells)
@@ -66,7 +69,7 @@ def fitted():
     X = pd.DataFrame(rng.standard_normal((40, 6)), columns=COLUMNS)
     y = X["a"] + X["b"] + X["d"] + rng.standard_normal(40)
     knowledge = [bs.PathwayCount({1: ["a", "b"], 2: ["c", "d"], 3: ["e"], 4: ["f"]})]
-    return bs.exact(bs.Linear(X, y, knowledge=[*knowledge, bs.MRF(nx.path_graph(COLUMNS))]))
+    return bs.exact(bs.Linear(X, y, knowledge=[*knowledge, bs.MRF(nx.path_graph(COLUMNS))], g="n"))
 
 
 def test_the_strength_is_the_maximum_of_the_literal_evidence(fitted):

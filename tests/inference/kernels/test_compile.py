@@ -19,7 +19,8 @@ def test_kernels_run_where_no_folder_can_keep_them(tmp_path):
     package = tmp_path / "bayesieve"
     skipped = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(bayesieve.__file__).parent, package, ignore=skipped)
-    for blocked in (package / "inference/kernels/__pycache__", tmp_path / "home"):
+    folders = [path.parent for path in (package / "inference/kernels").rglob("__init__.py")]
+    for blocked in (*(folder / "__pycache__" for folder in folders), tmp_path / "home"):
         blocked.touch()
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "XDG"))}
     environment = kept | {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path)}

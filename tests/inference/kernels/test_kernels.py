@@ -1,5 +1,6 @@
 """Each fast kernel, against a slow and obvious version."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,19 +10,34 @@ from scipy.special import log_ndtr
 from simulate import problem
 
 import bayesieve as bs
-from bayesieve.inference.kernels import linalg, normal, products, scores
+from bayesieve.inference.kernels import linalg, products, scores
+from bayesieve.inference.kernels.families import probit
+from bayesieve.inference.kernels.likelihood import call_log_likelihood, functions_of
 from bayesieve.inference.sampling.target import tilted, to_target
+from bayesieve.models.families import as_family
 from bayesieve.models.projection import product_design
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 seeds = st.integers(0, 2**32)
 
 
+def compiled_likelihood(family):
+    """The very code that the sampler calls, by its address."""
+    address = functions_of(as_family(family).kernel).log_likelihood
+    return lambda *arguments: _call(address, arguments)
+
+
+@numba.njit
+def _call(address, arguments):
+    return call_log_likelihood(address, arguments)
+
+
 def test_log_cdf_and_its_slope():
     x = np.concatenate([np.linspace(-60, 12, 5001), [-24.0, -1e4, 40.0]])
     slope, curve = np.empty((2, len(x), 1))
+    compiled = compiled_likelihood("probit")
     rows = zip(x[:, None], slope, curve, strict=True)
-    value, slope = [normal.log_likelihood(True, np.ones(1), 1.0, *row) for row in rows], slope[:, 0]
+    value, slope = [compiled(np.ones((1, 1)), 1.0, np.empty(0), *row) for row in rows], slope[:, 0]
     np.testing.assert_allclose(value, log_ndtr(x), rtol=1e-12, atol=1e-10)
     np.testing.assert_allclose(slope, np.exp(stats.norm.logpdf(x) - log_ndtr(x)), 1e-7, 1e-8)
 
@@ -29,7 +45,7 @@ def test_log_cdf_and_its_slope():
 @pytest.mark.parametrize("mean", [-40.0, -2.0, -0.3, 0.0, 3.0, 40.0])
 def test_latent_draws_are_truncated_normal_however_far_out(mean):
     rng = np.random.default_rng(0)
-    draws = np.array([normal.positive_normal(rng, mean) for _ in range(4000)])
+    draws = np.array([probit.positive_normal(rng, mean) for _ in range(4000)])
     assert (draws > 0).all() and np.isfinite(draws).all()
     assert stats.kstest(draws, stats.truncnorm(-mean, np.inf, mean).cdf).pvalue > 1e-4
 

@@ -71,17 +71,17 @@ def test_every_combination(family, prior, score, grouped):
 def test_each_move_alone(moves, prior, binary):
     X, y, groups = problem(binary=binary)
     model = (bs.ProbitMixed if binary else bs.Linear)(
-        X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"]
+        X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"], g="n"
     )
     assert largest_z(model, draws=5000, moves=moves) < Z
 
 
 @pytest.mark.parametrize("interactions", [False, True])
-def test_jumps_alone(interactions):
+def test_redraws_alone(interactions):
     X, y, groups = problem(n=12)
     options = {"interactions": interactions, "groups": groups, "knowledge": SCORES["mrf"]}
     model = bs.Linear(X, y, prior=PRIORS["per-column"], **options)
-    assert largest_z(model, moves=Schedule(sweeps=10, jump=1.0)) < Z
+    assert largest_z(model, moves=Schedule(sweeps=10, redraw=1.0)) < Z
 
 
 def test_saturated_subsets_are_found_past_a_strong_signal():
@@ -155,7 +155,7 @@ def test_more_products_than_rows(mutations):
 
 def test_a_dropped_factor_of_one_plus_g_is_caught(monkeypatch):
     X, y, groups = problem(binary=True)
-    model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3), g="n")
     broken = without_the_occam_factor(sampling.to_target(model), model.g)
     monkeypatch.setattr(sampling, "to_target", lambda model: broken)
     assert largest_z(model) > Z
@@ -218,7 +218,7 @@ def test_a_strong_column_and_its_twins_trade_places_freely(binary, data):
     shared = np.sqrt(0.7) * rng.standard_normal((500, 1))
     X[:, :20] += shared
     y = 0.3 * shared[:, 0] + 0.25 * X[:, 0] + rng.standard_normal(500)
-    model = bs.ProbitMixed(X, y > 0) if binary else bs.Linear(X, y)
+    model = bs.ProbitMixed(X, y > 0, g="n") if binary else bs.Linear(X, y, g="n")
     leader = bs.sample(model, 2000, random_seed=0).summary().iloc[0]
     assert 0.8 < leader.pip < 0.99
     assert leader.ess > 1500

@@ -7,7 +7,7 @@ from scipy import stats
 from simulate import GRAPH, PATHWAYS, all_subsets, from_prior, problem, without_the_occam_factor
 
 import bayesieve as bs
-from bayesieve.inference.kernels import collapsed, joint, sweep
+from bayesieve.inference.kernels.moves import collapsed, joint
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.pymc.values import to_values
@@ -18,7 +18,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
 def setting(**options):
     X, y, groups = problem(binary=True)
-    model = bs.ProbitMixed(X * [1, 5, 0.2, 1, 1, 1], y, groups, g=20, **options)
+    model = bs.ProbitMixed(
+        X * [1, 5, 0.2, 1, 1, 1], y, groups, g=20, variance_prior=(2, 1), **options
+    )
     built, rng, target = model.to_pymc(), np.random.default_rng(0), to_target(model)
     for score in model.scores:
         target = tilted(target, score, score.bounds[0])
@@ -50,7 +52,7 @@ def collapsed_gaps(model, target, chain, logp):
         volume -= np.log(model.design.projection.length[subset]).sum()
         draw = Draws(subset[None], mode[None], *list(vars(start).values())[2:])
         chain.place(draw)
-        work = sweep.regression(target, chain.state, np.empty((12, 12)))
+        work = collapsed.regress(target, chain.state, np.empty((12, 12)))
         gaps.append(collapsed.log_target(target, chain.state, work) - logp(draw, latent) - volume)
     return gaps
 
@@ -79,19 +81,19 @@ def test_joint_ratio():
     start, state = chain.draw(target, "default", 1), chain.state
     work = joint.enter(target, chain.proposal, state, np.empty((12, 12)), np.empty((12, 12)))
     last, _ = joint.vacate(target, state, work, 0)
-    sign, gaps = target.response, []
+    sign, gaps = 2 * model.response - 1, []
     for column in set(range(6)) - set(work.rows[4:last]):
         for b in (-3.0, 0.5):
             assert joint.put(target, chain.proposal, state, work, last, column)
             joint._set_line(target, work, last)
             newton = joint._newton(target, state, work, last)
-            joint._move(work.trial, work.base, b, work.line, last + 1)
+            joint.move(work.trial, work.base, b, work.line, last + 1)
             ours = joint.likelihood_at(target, state, work.trial) + joint.line_weight(
                 work, last, b, newton
             )
             theta, eta, order = work.trial.theta, work.trial.eta, np.argsort(work.rows[4:7])
             slots = work.rows[4:7][order], theta[4:7][order], theta[:1], theta[1:4]
-            draw = Draws(*(part[None] for part in slots), start.covariance, start.sigma, start.g)
+            draw = Draws(*(part[None] for part in slots), *list(vars(start).values())[4:])
             # Any L of the right sign will do: its density is traded for its integral.
             theirs = (
                 logp(draw, sign)

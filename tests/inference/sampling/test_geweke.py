@@ -3,14 +3,22 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from simulate import all_subsets, from_prior, general_effects, problem, without_the_occam_factor
+from simulate import (
+    all_subsets,
+    from_prior,
+    general_effects,
+    problem,
+    response,
+    without_the_occam_factor,
+)
 
 import bayesieve as bs
 from bayesieve.inference.kernels.density import linear_predictor
 from bayesieve.inference.kernels.types import Schedule
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.diagnostics import indicators
-from bayesieve.inference.sampling.target import to_target
+from bayesieve.inference.sampling.target import family_kernel, to_target
+from bayesieve.models.families import as_family
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -28,13 +36,15 @@ def statistics(draws):
 def largest_z(model, moves, plant=lambda target: target, gaussian=False, steps=12_000):
     rng, subsets = np.random.default_rng(0), all_subsets(model)
     prior = statistics(concatenate([from_prior(model, rng, subsets)[0] for _ in range(4000)]))
-    target = plant(to_target(model))._replace(probit=not gaussian)
+    target, family = to_target(model), as_family("gaussian") if gaussian else model.family
+    # With σ held at 1 and a proper prior on α, the Gaussian family has a prior to keep as well.
+    target = plant(target._replace(family=family_kernel(family, model.response)))
     chain, draws = Chain.start(rng, target, 100), []
     chain.draw(target, moves, 100)
     chain.place(from_prior(model, rng, subsets)[0])
     for _ in range(steps):
-        latent = rng.normal(linear_predictor(target, chain.state))
-        target.response[:] = chain.state.latent[:] = latent if gaussian else np.sign(latent)
+        y = response(family.name, linear_predictor(target, chain.state), rng)
+        target.family.data[0] = chain.state.latent[:] = y  # a sweep starts by drawing L
         draws.append(chain.draw(target, moves, 1))
     visited = statistics(concatenate(draws))
     errors = np.hypot(array_stats.mcse(visited.T[:, None]), prior.std(axis=0) / len(prior) ** 0.5)

@@ -25,7 +25,7 @@ def test_a_bare_pm_sample_gives_the_draws_of_bs_sample(where):
         theirs = bs.from_pymc(pm.sample(100, **QUIET, **where))
     ours = bs.sample(model, 100, chains=2, random_seed=1)
     for name, values in vars(ours.draws).items():
-        np.testing.assert_allclose(theirs.arrays[name], values)
+        np.testing.assert_allclose(getattr(theirs.draws, name), values)
 
 
 def test_the_linear_model_has_a_pymc_form_too():
@@ -56,7 +56,7 @@ def test_the_built_in_probit_model_written_by_hand():
         u = pm.Normal("u", shape=3) * pt.sqrt(pm.InverseGamma("variance", 2, 1))
         bs.Probit("y", pm.Normal("alpha", 0, 2.5) + effect + u[groups], observed=y)
         post = bs.from_pymc(pm.sample(1000, tune=300, cores=1, **QUIET))
-    exact = bs.exact(bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(2)))
+    exact = bs.exact(bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(2), variance_prior=(2, 1)))
     assert post.mcse.max() < 0.03 and bs.compare(post, exact)["z"].abs().max() < 4
     with pytest.raises(bs.InputError, match="sample_posterior_predictive"):
         post.predict(X)

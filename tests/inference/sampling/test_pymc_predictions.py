@@ -58,7 +58,7 @@ def test_the_probit_form_has_replicates_a_log_likelihood_and_adjusted_effects():
 
 
 def test_prior_draws_of_the_latent_variable_are_normal_around_the_predictor():
-    from bayesieve.models.pymc.distributions import latent_given_sign
+    from bayesieve.models.pymc.probit import latent_given_sign
 
     with pm.Model():
         eta, y = np.full(2000, 0.7), np.arange(2000) % 2
@@ -164,7 +164,7 @@ def test_draws_that_the_step_did_not_make_are_refused():
 
 def test_initvals_are_where_a_chain_starts():
     X, y, groups = problem()
-    with bs.Linear(X, y, groups=groups, prior=bs.FixedSize(2)).to_pymc():
+    with bs.Linear(X, y, groups=groups, prior=bs.FixedSize(2), variance_prior=(2, 1)).to_pymc():
         still = bs.SelectionStep(moves=Schedule())  # it keeps the subset, and draws the rest
 
         def first_draw(**initvals):

@@ -11,6 +11,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from contents import same
 from simulate import GRAPH, problem
 
 import bayesieve as bs
@@ -23,12 +24,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 @pytest.fixture
 def model():
     return bs.ProbitMixed(*problem(binary=True))
-
-
-def same(a, b):
-    return a.arrays.keys() == b.arrays.keys() and all(
-        np.array_equal(a.arrays[name], b.arrays[name], equal_nan=True) for name in a.arrays
-    )
 
 
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(model):
@@ -111,8 +106,8 @@ def test_a_killed_process_resumes(model, tmp_path):
     path = tmp_path / "run"
     script = f"""
 import bayesieve as bs, simulate
-from bayesieve.inference.sampling import sample
-sample._CHECKPOINT_SECONDS = 0
+from bayesieve.inference.sampling import stopping
+stopping._CHECKPOINT_SECONDS = 0
 model = bs.ProbitMixed(*simulate.problem(binary=True))
 bs.sample(model, 10**7, tune=20, random_seed=0, checkpoint={str(path)!r})
 """

@@ -40,6 +40,7 @@ def test_the_learned_strength_is_exact_empirical_bayes_on_the_sachs_data():
         interactions=True,
         prior=bs.Uniform(4),
         knowledge=sources,
+        g="n",
     )
     post, exact = agrees_with_exact(model)
     assert post.knowledge["chosen"].equals(exact.knowledge["chosen"])
