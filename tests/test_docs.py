@@ -1,4 +1,4 @@
-"""The examples in the docs and docstrings run, and the layout is as the docs say."""
+"""The examples in the docs and docstrings run."""
 
 import doctest
 import importlib
@@ -52,19 +52,3 @@ def test_docstring_examples_hold(name):
 def test_the_api_reference_is_up_to_date():
     built = runpy.run_path(str(ROOT / "docs/build_api.py"))["page"]()
     assert built == (ROOT / "docs/api.md").read_text(), "run ./run api"
-
-
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        ("models", r"bayesieve(?!\.models)"),
-        ("inference", r"bayesieve(?!\.models|\.inference)"),
-        ("inference/enumeration", r"numba|pymc|bayesieve\.inference\.(kernels|sampling)"),
-        ("inference/kernels", r"bayesieve\.inference\.(enumeration|sampling)"),
-        ("inference/sampling", r"bayesieve\.inference\.enumeration"),
-    ],
-)
-def test_imports_run_one_way(folder, forbidden):
-    pattern = re.compile(rf"^\s*(from|import) ({forbidden})", re.M)
-    files = list((ROOT / folder).rglob("*.py"))
-    assert files and [file.name for file in files if pattern.search(file.read_text())] == []

@@ -113,6 +113,18 @@ def test_two_classes_are_sampled_under_the_probit_model(table, run):
     assert (read("new.out")["label"] == 1 + (read("new.out")["probability"] > 0.5)).all()
 
 
+def test_the_logit_family_is_fitted_and_predicts_as_in_python(table, run, no_report):
+    run(
+        "fit data.csv --response er --positive pos --family logit --exclude y study "
+        "--draws 100 --tune 50 --seed 1 --cores 1 --quiet"
+    )
+    model = bs.Model(table.iloc[:, :4], table["er"], family="logit", positive="pos")
+    want = bs.sample(model, 100, tune=50, cores=1, random_seed=1)
+    run("predict bayesieve-fit/result.nc data.csv -o out.csv")
+    assert bs.load("bayesieve-fit/result.nc").model.family.name == "logit"
+    np.testing.assert_allclose(read("out.csv")["probability"], want.predict(table))
+
+
 def test_a_level_is_known_whatever_else_its_column_holds(table, run, no_report):
     table["dose"] = ["0.50", "1.0", "none"] * 20
     table.to_csv("data.csv")

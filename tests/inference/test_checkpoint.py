@@ -1,11 +1,13 @@
-"""A checkpoint that is damaged, or cannot be written, loses no work."""
+"""A checkpoint belongs to one job. One that is damaged, or cannot be written, loses no work."""
 
 import errno
+import inspect
 import os
 import resource
 from contextlib import contextmanager
 from functools import partial
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -85,3 +87,48 @@ def test_any_changed_or_lost_byte_is_refused_and_the_file_is_kept(tmp_path):
             with pytest.raises(bs.InputError, match="delete the file"):
                 store.read()
             assert path.read_bytes() == damaged
+
+
+CENTRED = MODEL.X - MODEL.X.mean()
+SIGNS, SITE = np.resize([-1, 1], 60), np.arange(60) % 3
+BINARY = {"X": CENTRED, "y": SIGNS, "positive": 1, "family": "logit"}
+MEASURED = {"X": CENTRED, "y": SIGNS}
+CHANGES = {
+    "X": [CENTRED * 2, CENTRED.add_prefix("x")],
+    "y": [-SIGNS],
+    "groups": [SITE, SITE[::-1], bs.RandomEffect(SITE, variance_prior=(7, 1))],
+    "family": ["probit"],
+    "prior": [bs.Uniform(), bs.Uniform(2), bs.Bernoulli([0.1] * 5), bs.Bernoulli([0.2] * 5)],
+    "g": [5, "n", "hyper-g"],
+    "covariates": [SITE, SITE.astype(str)],
+    "knowledge": [
+        bs.MRF(nx.path_graph(5)),
+        bs.MRF(nx.cycle_graph(5)),
+        bs.MRF(nx.path_graph(5), strength=1),
+        bs.PathwayCount({"one": [0, 1], "two": [2, 3, 4]}),
+        bs.PathwayCount({"one": [0, 1, 2], "two": [3, 4]}),
+    ],
+    "variance_prior": [(7, 1), (7, 2)],
+    "intercept": [False],
+    "intercept_sd": [0.7],
+    "positive": [-1],
+    "interactions": [True],
+    "standardize_within": [SITE, np.sort(SITE)],
+}
+
+
+def test_no_argument_of_a_model_is_left_out_below():
+    describe_it = set(inspect.signature(bs.Model).parameters) - {"check_centring"}
+    assert describe_it == set(CHANGES)
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_every_argument_changes_a_checkpoints_identity(tmp_path, name):
+    base = MEASURED if name == "interactions" else BINARY
+    models = [bs.Model(**base), *(bs.Model(**base | {name: value}) for value in CHANGES[name])]
+    jobs = [Checkpoint.of(tmp_path / "run", model).job for model in models]
+    assert len(set(jobs)) == len(jobs)
+    assert (
+        Checkpoint.of(tmp_path / "run", bs.Model(**base | {name: CHANGES[name][-1]})).job
+        == jobs[-1]
+    )

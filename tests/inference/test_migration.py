@@ -43,6 +43,14 @@ def test_the_numbers_are_those_of_the_release(old, name):
         assert warned == (name == "no_intercept")
 
 
+def test_the_old_defaults_are_kept_also_for_a_refit(old):
+    model = bs.load(old("dates")).model
+    assert (model.g, model.variance_prior, model.prior) == (24, (2, 1), bs.BetaBinomial(1, 1))
+    rows = np.arange(12)
+    assert model.replace(**model.design.samples(rows), y=model.y.iloc[rows]).g == 12
+    assert opened_and_saved_again(old("dates"))[1].model.g == 24
+
+
 def test_dates_given_as_text_find_their_own_draws(old):
     post, days = bs.load(old("dates")), ["2020-10-01", "2020-02-01", "2019-12-31", "2020-01-15"]
     predicted = post.predict(post.model.X[:4], days)

@@ -19,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
+from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.results import manifest, spill
 from bayesieve.models.inputs.building import candidates
 
@@ -100,6 +101,26 @@ def test_a_loaded_result_answers_as_the_original(tmp_path, fit):
     ):
         pd.testing.assert_frame_equal(ask(back), ask(post))
     assert back.idata["posterior"].equals(post.idata["posterior"])
+
+
+@pytest.mark.parametrize("cap", [None, 2])
+@pytest.mark.parametrize("knowledge", [None, bs.MRF(nx.path_graph(9))])
+def test_a_saved_result_does_not_depend_on_the_layouts_defaults(
+    tmp_path, monkeypatch, cap, knowledge
+):
+    def answers(post):
+        tables = post.summary(), post.joint_inclusion(), post.predict_interval(wide[:3])
+        return [*tables, post.top_models(), post.idata["posterior"]["coef"].to_dataframe()]
+
+    wide = np.random.default_rng(1).normal(size=(30, 9))
+    model = bs.Linear(wide, wide[:, 8] + Y.to_numpy(), prior=bs.Uniform(cap), knowledge=knowledge)
+    before = exact(model)
+    before.save(tmp_path / "result.nc")
+    expected = answers(before)
+    monkeypatch.setattr(Layout.__init__, "__defaults__", (3, 1, 4, 5, 5, 1000))
+    assert len(exact(model).ledger) > len(before.ledger), "a new fit has other shards"
+    for found, wanted in zip(answers(bs.load(tmp_path / "result.nc")), expected, strict=True):
+        pd.testing.assert_frame_equal(found, wanted, check_exact=True)
 
 
 def test_the_result_of_a_bare_term_comes_back(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import log_ndtr
+from scipy.special import expit, log_expit, log_ndtr
 from simulate import problem
 
 import bayesieve as bs
@@ -40,6 +40,26 @@ def test_log_cdf_and_its_slope():
     value, slope = [compiled(np.ones((1, 1)), 1.0, np.empty(0), *row) for row in rows], slope[:, 0]
     np.testing.assert_allclose(value, log_ndtr(x), rtol=1e-12, atol=1e-10)
     np.testing.assert_allclose(slope, np.exp(stats.norm.logpdf(x) - log_ndtr(x)), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize("y", [0.0, 1.0])
+def test_the_logistic_likelihood_and_its_derivatives_far_into_the_tails(y):
+    eta = np.concatenate([np.linspace(-60, 60, 1201), [-1e4, -750, 750, 1e4]])
+    compiled, sign = compiled_likelihood("logit"), 2 * y - 1
+    slope, curve = np.empty((2, len(eta), 1))
+    rows = zip(eta[:, None], slope, curve, strict=True)
+    value = [compiled(np.full((1, 1), y), 1.0, np.empty(0), *row) for row in rows]
+    np.testing.assert_allclose(value, log_expit(sign * eta), rtol=1e-13, atol=1e-15)
+    np.testing.assert_allclose(slope[:, 0], sign * expit(-sign * eta), rtol=1e-12)
+    np.testing.assert_allclose(curve[:, 0], expit(eta) * expit(-eta), rtol=1e-12)
+
+
+@given(seeds, st.integers(1, 3000), st.sampled_from([0.0, 1.0, 300.0]))
+def test_the_logistic_likelihood_of_many_rows_does_not_overflow(seed, n, spread):
+    rng = np.random.default_rng(seed)
+    y, eta = 1.0 * (rng.random((1, n)) < 0.5), rng.normal(0, spread, n)
+    total = compiled_likelihood("logit")(y, 1.0, np.empty(0), eta, *np.empty((2, n)))
+    assert total == pytest.approx(log_expit((2 * y - 1) * eta).sum(), rel=1e-12, abs=1e-14)
 
 
 @pytest.mark.parametrize("mean", [-40.0, -2.0, -0.3, 0.0, 3.0, 40.0])

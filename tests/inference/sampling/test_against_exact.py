@@ -1,6 +1,7 @@
 """The sampler gives the enumerator's answer, within its Monte Carlo error."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,44 @@ def test_each_move_alone(moves, prior, binary):
         X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"], g="n"
     )
     assert largest_z(model, draws=5000, moves=moves) < Z
+
+
+@pytest.mark.parametrize("g", ["n", "learned"])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("family", ["gaussian", "probit", "logit"])
+def test_each_family_with_a_fixed_and_a_learned_g(family, grouped, g):
+    X, y, groups = problem(binary=family != "gaussian")
+    options = {"family": family, "g": g, "prior": PRIORS["capped"], "knowledge": SCORES["mrf"]}
+    assert largest_z(bs.Model(X, y, groups if grouped else None, **options)) < Z
+
+
+WITHOUT_A_LATENT = {
+    "joint": Schedule(gibbs=False, joint=20),
+    "joint-screened": Schedule(gibbs=False, joint=20, tries=6),
+    "hamiltonian": Schedule(gibbs=False, joint=4, hamiltonian=4),
+    "rescale": Schedule(gibbs=False, joint=10, rescale=5),
+}
+
+
+@cache
+def enumerated(family, levels):
+    X, y, _ = problem(n=52, binary=True)
+    groups = np.arange(52) % levels
+    model = bs.Model(
+        X[list("bcde")], y, groups, family=family, prior=bs.Uniform(2), variance_prior=(3, 2)
+    )
+    return bs.exact(model, precision=3e-3)
+
+
+@pytest.mark.parametrize("family", ["logit", "probit"])
+@pytest.mark.parametrize(
+    ("moves", "levels"), [*((name, 3) for name in WITHOUT_A_LATENT), ("joint", 26), ("rescale", 26)]
+)
+def test_each_move_alone_without_a_latent(moves, levels, family):
+    """26 effects are too many to move with β, so only the moves of `effects.py` change them."""
+    exact = enumerated(family, levels)
+    assert sampling.to_target(exact.model).factors.companion.item() == (levels == 3)
+    assert largest_z(exact.model, exact, draws=3000, moves=WITHOUT_A_LATENT[moves]) < Z
 
 
 @pytest.mark.parametrize("interactions", [False, True])
@@ -161,12 +200,12 @@ def test_a_dropped_factor_of_one_plus_g_is_caught(monkeypatch):
     assert largest_z(model) > Z
 
 
-@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+@pytest.mark.parametrize("family", ["linear", "interactions", "probit", "logit"])
 def test_coefficients_and_predictions(family):
-    X, y, groups = problem(n=40, binary=family == "probit")
+    X, y, groups = problem(n=40, binary=family in ("probit", "logit"))
     X = X * [1, 10, 0.1, 1, 1, 1] + 5
-    if family == "probit":
-        model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    if family in ("probit", "logit"):
+        model = bs.Model(X, y, groups, family=family, prior=bs.Uniform(3))
     else:
         interactions = family == "interactions"
         model = bs.Linear(X, y, groups=groups, prior=bs.Uniform(3), interactions=interactions)

@@ -25,17 +25,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 Z = 4.5
 
 
-def statistics(draws):
+def statistics(model, draws):
     held, squares = indicators(draws.subset, np.arange(6), 6), (draws.beta**2).sum(axis=1)
     nuisance = np.hstack([draws.fixed, draws.effects[:, [0, 1, -1]]])
     spreads = np.tanh(draws.covariance)
     mixed = np.tanh(draws.beta.sum(axis=1) * draws.fixed[:, 0])
-    return np.column_stack([held, np.log1p(squares), mixed, nuisance, np.abs(nuisance), spreads])
+    of_g = [np.log(draws.g), np.log1p(squares / draws.g)] if model.slab.is_learned else []
+    return np.column_stack(
+        [held, np.log1p(squares), *of_g, mixed, nuisance, np.abs(nuisance), spreads]
+    )
 
 
 def largest_z(model, moves, plant=lambda target: target, gaussian=False, steps=12_000):
     rng, subsets = np.random.default_rng(0), all_subsets(model)
-    prior = statistics(concatenate([from_prior(model, rng, subsets)[0] for _ in range(4000)]))
+    prior = statistics(
+        model, concatenate([from_prior(model, rng, subsets)[0] for _ in range(4000)])
+    )
     target, family = to_target(model), as_family("gaussian") if gaussian else model.family
     # With σ held at 1 and a proper prior on α, the Gaussian family has a prior to keep as well.
     target = plant(target._replace(family=family_kernel(family, model.response)))
@@ -46,7 +51,7 @@ def largest_z(model, moves, plant=lambda target: target, gaussian=False, steps=1
         y = response(family.name, linear_predictor(target, chain.state), rng)
         target.family.data[0] = chain.state.latent[:] = y  # a sweep starts by drawing L
         draws.append(chain.draw(target, moves, 1))
-    visited = statistics(concatenate(draws))
+    visited = statistics(model, concatenate(draws))
     errors = np.hypot(array_stats.mcse(visited.T[:, None]), prior.std(axis=0) / len(prior) ** 0.5)
     return np.abs((visited.mean(axis=0) - prior.mean(axis=0)) / errors).max()
 
@@ -94,3 +99,44 @@ def test_the_prior_is_kept_with_slopes_crossed_factors_and_a_users_z(gaussian):
 )
 def test_a_planted_bug_fails(plant):
     assert largest_z(simple(bs.Uniform(4)), "default", plant, steps=4000) > Z
+
+
+def general(family):
+    """A learned g, slopes, a factor too large to move with β, a user's Z and a covariate."""
+    X, y, _ = problem(n=26, binary=True)
+    options = {"prior": bs.Uniform(3), "covariates": X["a"] ** 2, "intercept_sd": 0.3}
+    return bs.Model(X, y, general_effects(26), family=family, g="learned", **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "moves"),
+    [
+        ("logit", "default"),
+        ("probit", "default"),
+        ("probit", Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=1, tries=3)),
+    ],
+)
+def test_the_prior_is_kept_with_a_learned_g(family, moves):
+    assert largest_z(general(family), moves, steps=20_000) < Z
+
+
+def without_the_jacobian_of_log_g(target):
+    log_g = target.slab.step * np.arange(len(target.slab.log_density))
+    return target._replace(slab=target.slab._replace(log_density=target.slab.log_density - log_g))
+
+
+def with_the_large_factors_shape_off_by_one(target):
+    freedom = target.factors.freedom - 2 * ~target.factors.companion
+    return target._replace(factors=target.factors._replace(freedom=freedom))
+
+
+def with_the_probit_link(target):
+    return target._replace(family=family_kernel(as_family("probit"), target.family.data))
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [without_the_jacobian_of_log_g, with_the_large_factors_shape_off_by_one, with_the_probit_link],
+)
+def test_a_planted_bug_fails_in_the_logit_family(plant):
+    assert largest_z(general("logit"), "default", plant, steps=4000) > Z
