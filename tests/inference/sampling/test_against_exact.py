@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,17 @@ def largest_z(model, exact=None, draws=1500, **options):
     return bs.compare(post, exact or bs.exact(model))["z"].abs().max()
 
 
-@pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("score", SCORES)
-@pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+def combinations():
+    """All of them. The quick ones are enough to meet every pair of two settings."""
+    choices = ["linear", "interactions", "probit"], PRIORS, SCORES, [False, True]
+    for (f, family), (p, prior), (s, score), (g, grouped) in product(*map(enumerate, choices)):
+        is_quick = s == (f + p + 2 * g) % len(SCORES)
+        yield pytest.param(
+            family, prior, score, grouped, marks=() if is_quick else pytest.mark.slow
+        )
+
+
+@pytest.mark.parametrize(("family", "prior", "score", "grouped"), list(combinations()))
 def test_every_combination(family, prior, score, grouped):
     X, y, groups = problem(binary=family == "probit")
     options = {
@@ -245,7 +253,7 @@ def test_two_columns_that_matter_only_together(kind):
 
 def test_results_of_different_models_are_not_compared():
     X, y, _ = problem()
-    with pytest.raises(bs.InputError, match="differ in their response"):
+    with pytest.raises(bs.InputError, match=r"differ in their .*response"):
         bs.compare(bs.sample(bs.Linear(X, y), 50), bs.exact(bs.ProbitMixed(X, y > 0)))
 
 

@@ -92,7 +92,8 @@ def test_a_run_interrupted_while_tuning_resumes(model, monkeypatch, tmp_path):
     [
         ({"draws": 100}, {"draws": 300}),
         ({"draws": 300}, {"draws": 100}),
-        ({"precision": 0.03}, {"precision": 0.005}),
+        ({"precision": 0.03}, {"precision": 0.015}),
+        pytest.param({"precision": 0.03}, {"precision": 0.005}, marks=pytest.mark.slow),
     ],
 )
 def test_a_finished_run_is_extended(model, tmp_path, first, then):
@@ -270,6 +271,7 @@ print([name for name in ("pymc", "numba", "matplotlib") if name in sys.modules])
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
+@pytest.mark.slow
 def test_the_error_covers_a_column_that_is_seldom_out():
     X, y, _ = problem(n=52)
     model = bs.ProbitMixed(X, y > 0, g=30, intercept_sd=1.0, knowledge=bs.MRF(GRAPH, strength=0.4))

@@ -65,7 +65,7 @@ def dense_network(strength):
     graph.add_edges_from(nx.gnp_random_graph(120, 0.4, seed=0).edges)
     graph.add_edges_from(nx.complete_graph(4).edges)
     y = X[:, :4].sum(axis=1) + rng.normal(size=150)
-    return bs.Linear(X, y, knowledge=bs.MRF(graph, strength=strength))
+    return bs.Linear(X, y, knowledge=bs.MRF(graph, strength=strength), g="n")
 
 
 def test_a_network_prior_does_not_run_away():

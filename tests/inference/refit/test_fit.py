@@ -12,7 +12,7 @@ import bayesieve as bs
 from bayesieve.inference.refit.likelihood import MarginalLikelihood
 from bayesieve.inference.refit.stepwise import Maximum, search
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 LME4 = json.loads((DATA / "probit_glmer.json").read_text())
 
 pytestmark = pytest.mark.filterwarnings("ignore:The levels of")

@@ -25,7 +25,7 @@ from bayesieve.models.inputs.building import candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 RECORDED = {
     "exact": {
         "pip": {"a": 0.9994369, "b": 0.2128386, "c": 0.0016051, "flat": 0.0},

@@ -29,7 +29,7 @@ def test_the_demo_agrees_and_keeps_an_earlier_report(capsys):
 def test_the_demo_fails_when_the_engines_fit_different_data(capsys, monkeypatch):
     exact = bs.exact
     monkeypatch.setattr(
-        "bayesieve.inference.enumeration.exact.exact",
+        "bayesieve.exact",
         lambda model, **how: exact(model.replace(intercept_sd=1e-3, groups=None), **how),
     )
     assert main(COMMAND) == 1

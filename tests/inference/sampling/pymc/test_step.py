@@ -86,7 +86,7 @@ def test_two_terms_in_one_model():
     rng = np.random.default_rng(0)
     A, B = rng.normal(size=(2, 80, 10))
     with pm.Model() as model:
-        mean = bs.selection("genes", A) + bs.selection("proteins", B)
+        mean = bs.selection("genes", A, g="n") + bs.selection("proteins", B, g="n")
         pm.Normal("y", mean, 1, observed=A[:, 2] - B[:, 7] + rng.normal(size=80))
         idata = pm.sample(100, tune=100, cores=1, **QUIET)
     for name, signal in (("genes", 2), ("proteins", 7)):
