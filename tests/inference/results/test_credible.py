@@ -130,7 +130,7 @@ def from_the_prior(repeats, fitted_pi=0.15):
         truth = np.flatnonzero(rng.random(12) < 0.15)
         basis = np.linalg.qr((X - X.mean(axis=0))[:, truth])[0]  # the g-prior, with g = n
         y = basis @ rng.normal(0, np.sqrt(60), len(truth)) + rng.normal(size=60)
-        post = bs.exact(bs.Linear(X, y, prior=bs.Bernoulli(fitted_pi)), progressbar=False)
+        post = bs.exact(bs.Linear(X, y, prior=bs.Bernoulli(fitted_pi), g="n"), progressbar=False)
         chosen, sets = post.select(fdr=0.1), post.credible_sets()
         rows.append(
             {

@@ -94,11 +94,16 @@ def test_each_family_with_a_fixed_and_a_learned_g(family, grouped, g):
     assert largest_z(bs.Model(X, y, groups if grouped else None, **options)) < Z
 
 
+# Joint moves only shift the always-in coefficients to make room for a column, so a sweep needs
+# one Hamiltonian step to reach them. Beside 26 effects, which are too many to move with β, the
+# moves of effects.py do that, and they alone draw the effects.
 WITHOUT_A_LATENT = {
-    "joint": Schedule(gibbs=False, joint=20),
-    "joint-screened": Schedule(gibbs=False, joint=20, tries=6),
-    "hamiltonian": Schedule(gibbs=False, joint=4, hamiltonian=4),
-    "rescale": Schedule(gibbs=False, joint=10, rescale=5),
+    "joint": (3, Schedule(gibbs=False, joint=20, hamiltonian=1)),
+    "joint-screened": (3, Schedule(gibbs=False, joint=20, hamiltonian=1, tries=6)),
+    "hamiltonian": (3, Schedule(gibbs=False, joint=4, hamiltonian=4)),
+    "rescale": (3, Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=5)),
+    "large factor": (26, Schedule(gibbs=False, joint=20)),
+    "large factor, rescaled": (26, Schedule(gibbs=False, joint=10, rescale=5)),
 }
 
 
@@ -113,14 +118,12 @@ def enumerated(family, levels):
 
 
 @pytest.mark.parametrize("family", ["logit", "probit"])
-@pytest.mark.parametrize(
-    ("moves", "levels"), [*((name, 3) for name in WITHOUT_A_LATENT), ("joint", 26), ("rescale", 26)]
-)
-def test_each_move_alone_without_a_latent(moves, levels, family):
-    """26 effects are too many to move with β, so only the moves of `effects.py` change them."""
+@pytest.mark.parametrize("name", WITHOUT_A_LATENT)
+def test_each_move_alone_without_a_latent(name, family):
+    levels, moves = WITHOUT_A_LATENT[name]
     exact = enumerated(family, levels)
     assert sampling.to_target(exact.model).factors.companion.item() == (levels == 3)
-    assert largest_z(exact.model, exact, draws=3000, moves=WITHOUT_A_LATENT[moves]) < Z
+    assert largest_z(exact.model, exact, draws=3000, moves=moves) < Z
 
 
 @pytest.mark.parametrize("interactions", [False, True])
