@@ -72,7 +72,7 @@ def selection(
     ...     effect = bs.selection("genes", X, prior=bs.FixedSize(10))
     ...     er = bs.Probit("er", pm.Normal("intercept") + effect, observed=y)
     >>> model.free_RVs
-    [genes_subset, genes_beta, intercept]
+    [genes_g, genes_subset, genes_beta, intercept]
     """
     containers = [table for table in (X, covariates) if isinstance(table, SharedVariable)]
     if covariates is not None and len(containers) == 1:
