@@ -1,4 +1,5 @@
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,9 +29,11 @@ def test_the_demo_agrees_and_keeps_an_earlier_report(capsys):
 @pytest.mark.slow
 def test_the_demo_fails_when_the_engines_fit_different_data(capsys, monkeypatch):
     exact = bs.exact
-    monkeypatch.setattr(
-        "bayesieve.exact",
-        lambda model, **how: exact(model.replace(intercept_sd=1e-3, groups=None), **how),
-    )
+
+    def of_another_model(model, **how):
+        post = exact(model.replace(intercept_sd=1e-3, groups=None), **how)
+        return replace(post, model=model)  # or else bs.compare would refuse it
+
+    monkeypatch.setattr("bayesieve.exact", of_another_model)
     assert main(COMMAND) == 1
     assert "DISAGREES" in capsys.readouterr().out
