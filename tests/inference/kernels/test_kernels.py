@@ -1,35 +1,71 @@
 """Each fast kernel, against a slow and obvious version."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import log_ndtr
+from scipy.special import expit, log_expit, log_ndtr
 from simulate import problem
 
 import bayesieve as bs
-from bayesieve.inference.kernels import linalg, normal, products, scores
+from bayesieve.inference.kernels import linalg, products, scores
+from bayesieve.inference.kernels.families import probit
+from bayesieve.inference.kernels.likelihood import call_log_likelihood, functions_of
 from bayesieve.inference.sampling.target import tilted, to_target
+from bayesieve.models.families import as_family
 from bayesieve.models.projection import product_design
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 seeds = st.integers(0, 2**32)
 
 
+def compiled_likelihood(family):
+    """The very code that the sampler calls, by its address."""
+    address = functions_of(as_family(family).kernel).log_likelihood
+    return lambda *arguments: _call(address, arguments)
+
+
+@numba.njit
+def _call(address, arguments):
+    return call_log_likelihood(address, arguments)
+
+
 def test_log_cdf_and_its_slope():
     x = np.concatenate([np.linspace(-60, 12, 5001), [-24.0, -1e4, 40.0]])
     slope, curve = np.empty((2, len(x), 1))
+    compiled = compiled_likelihood("probit")
     rows = zip(x[:, None], slope, curve, strict=True)
-    value, slope = [normal.log_likelihood(True, np.ones(1), 1.0, *row) for row in rows], slope[:, 0]
+    value, slope = [compiled(np.ones((1, 1)), 1.0, np.empty(0), *row) for row in rows], slope[:, 0]
     np.testing.assert_allclose(value, log_ndtr(x), rtol=1e-12, atol=1e-10)
     np.testing.assert_allclose(slope, np.exp(stats.norm.logpdf(x) - log_ndtr(x)), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize("y", [0.0, 1.0])
+def test_the_logistic_likelihood_and_its_derivatives_far_into_the_tails(y):
+    eta = np.concatenate([np.linspace(-60, 60, 1201), [-1e4, -750, 750, 1e4]])
+    compiled, sign = compiled_likelihood("logit"), 2 * y - 1
+    slope, curve = np.empty((2, len(eta), 1))
+    rows = zip(eta[:, None], slope, curve, strict=True)
+    value = [compiled(np.full((1, 1), y), 1.0, np.empty(0), *row) for row in rows]
+    np.testing.assert_allclose(value, log_expit(sign * eta), rtol=1e-13, atol=1e-15)
+    np.testing.assert_allclose(slope[:, 0], sign * expit(-sign * eta), rtol=1e-12)
+    np.testing.assert_allclose(curve[:, 0], expit(eta) * expit(-eta), rtol=1e-12)
+
+
+@given(seeds, st.integers(1, 3000), st.sampled_from([0.0, 1.0, 300.0]))
+def test_the_logistic_likelihood_of_many_rows_does_not_overflow(seed, n, spread):
+    rng = np.random.default_rng(seed)
+    y, eta = 1.0 * (rng.random((1, n)) < 0.5), rng.normal(0, spread, n)
+    total = compiled_likelihood("logit")(y, 1.0, np.empty(0), eta, *np.empty((2, n)))
+    assert total == pytest.approx(log_expit((2 * y - 1) * eta).sum(), rel=1e-12, abs=1e-14)
 
 
 @pytest.mark.parametrize("mean", [-40.0, -2.0, -0.3, 0.0, 3.0, 40.0])
 def test_latent_draws_are_truncated_normal_however_far_out(mean):
     rng = np.random.default_rng(0)
-    draws = np.array([normal.positive_normal(rng, mean) for _ in range(4000)])
+    draws = np.array([probit.positive_normal(rng, mean) for _ in range(4000)])
     assert (draws > 0).all() and np.isfinite(draws).all()
     assert stats.kstest(draws, stats.truncnorm(-mean, np.inf, mean).cdf).pvalue > 1e-4
 

@@ -1,6 +1,8 @@
 """The sampler gives the enumerator's answer, within its Monte Carlo error."""
 
 import json
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -37,10 +39,17 @@ def largest_z(model, exact=None, draws=1500, **options):
     return bs.compare(post, exact or bs.exact(model))["z"].abs().max()
 
 
-@pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("score", SCORES)
-@pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+def combinations():
+    """All of them. The quick ones are enough to meet every pair of two settings."""
+    choices = ["linear", "interactions", "probit"], PRIORS, SCORES, [False, True]
+    for (f, family), (p, prior), (s, score), (g, grouped) in product(*map(enumerate, choices)):
+        is_quick = s == (f + p + 2 * g) % len(SCORES)
+        yield pytest.param(
+            family, prior, score, grouped, marks=() if is_quick else pytest.mark.slow
+        )
+
+
+@pytest.mark.parametrize(("family", "prior", "score", "grouped"), list(combinations()))
 def test_every_combination(family, prior, score, grouped):
     X, y, groups = problem(binary=family == "probit")
     options = {
@@ -71,17 +80,58 @@ def test_every_combination(family, prior, score, grouped):
 def test_each_move_alone(moves, prior, binary):
     X, y, groups = problem(binary=binary)
     model = (bs.ProbitMixed if binary else bs.Linear)(
-        X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"]
+        X, y, groups=groups, prior=PRIORS[prior], knowledge=SCORES["mrf"], g="n"
     )
     assert largest_z(model, draws=5000, moves=moves) < Z
 
 
+@pytest.mark.parametrize("g", ["n", "learned"])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("family", ["gaussian", "probit", "logit"])
+def test_each_family_with_a_fixed_and_a_learned_g(family, grouped, g):
+    X, y, groups = problem(binary=family != "gaussian")
+    options = {"family": family, "g": g, "prior": PRIORS["capped"], "knowledge": SCORES["mrf"]}
+    assert largest_z(bs.Model(X, y, groups if grouped else None, **options)) < Z
+
+
+# Joint moves only shift the always-in coefficients to make room for a column, so a sweep needs
+# one Hamiltonian step to reach them. Beside 26 effects, which are too many to move with β, the
+# moves of effects.py do that, and they alone draw the effects.
+WITHOUT_A_LATENT = {
+    "joint": (3, Schedule(gibbs=False, joint=20, hamiltonian=1)),
+    "joint-screened": (3, Schedule(gibbs=False, joint=20, hamiltonian=1, tries=6)),
+    "hamiltonian": (3, Schedule(gibbs=False, joint=4, hamiltonian=4)),
+    "rescale": (3, Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=5)),
+    "large factor": (26, Schedule(gibbs=False, joint=20)),
+    "large factor, rescaled": (26, Schedule(gibbs=False, joint=10, rescale=5)),
+}
+
+
+@cache
+def enumerated(family, levels):
+    X, y, _ = problem(n=52, binary=True)
+    groups = np.arange(52) % levels
+    model = bs.Model(
+        X[list("bcde")], y, groups, family=family, prior=bs.Uniform(2), variance_prior=(3, 2)
+    )
+    return bs.exact(model, precision=3e-3)
+
+
+@pytest.mark.parametrize("family", ["logit", "probit"])
+@pytest.mark.parametrize("name", WITHOUT_A_LATENT)
+def test_each_move_alone_without_a_latent(name, family):
+    levels, moves = WITHOUT_A_LATENT[name]
+    exact = enumerated(family, levels)
+    assert sampling.to_target(exact.model).factors.companion.item() == (levels == 3)
+    assert largest_z(exact.model, exact, draws=3000, moves=moves) < Z
+
+
 @pytest.mark.parametrize("interactions", [False, True])
-def test_jumps_alone(interactions):
+def test_redraws_alone(interactions):
     X, y, groups = problem(n=12)
     options = {"interactions": interactions, "groups": groups, "knowledge": SCORES["mrf"]}
     model = bs.Linear(X, y, prior=PRIORS["per-column"], **options)
-    assert largest_z(model, moves=Schedule(sweeps=10, jump=1.0)) < Z
+    assert largest_z(model, moves=Schedule(sweeps=10, redraw=1.0)) < Z
 
 
 def test_saturated_subsets_are_found_past_a_strong_signal():
@@ -155,18 +205,18 @@ def test_more_products_than_rows(mutations):
 
 def test_a_dropped_factor_of_one_plus_g_is_caught(monkeypatch):
     X, y, groups = problem(binary=True)
-    model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3), g="n")
     broken = without_the_occam_factor(sampling.to_target(model), model.g)
     monkeypatch.setattr(sampling, "to_target", lambda model: broken)
     assert largest_z(model) > Z
 
 
-@pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+@pytest.mark.parametrize("family", ["linear", "interactions", "probit", "logit"])
 def test_coefficients_and_predictions(family):
-    X, y, groups = problem(n=40, binary=family == "probit")
+    X, y, groups = problem(n=40, binary=family in ("probit", "logit"))
     X = X * [1, 10, 0.1, 1, 1, 1] + 5
-    if family == "probit":
-        model = bs.ProbitMixed(X, y, groups, prior=bs.Uniform(3))
+    if family in ("probit", "logit"):
+        model = bs.Model(X, y, groups, family=family, prior=bs.Uniform(3))
     else:
         interactions = family == "interactions"
         model = bs.Linear(X, y, groups=groups, prior=bs.Uniform(3), interactions=interactions)
@@ -206,7 +256,7 @@ def test_two_columns_that_matter_only_together(kind):
 
 def test_results_of_different_models_are_not_compared():
     X, y, _ = problem()
-    with pytest.raises(bs.InputError, match="differ in their response"):
+    with pytest.raises(bs.InputError, match=r"differ in their .*response"):
         bs.compare(bs.sample(bs.Linear(X, y), 50), bs.exact(bs.ProbitMixed(X, y > 0)))
 
 
@@ -218,7 +268,7 @@ def test_a_strong_column_and_its_twins_trade_places_freely(binary, data):
     shared = np.sqrt(0.7) * rng.standard_normal((500, 1))
     X[:, :20] += shared
     y = 0.3 * shared[:, 0] + 0.25 * X[:, 0] + rng.standard_normal(500)
-    model = bs.ProbitMixed(X, y > 0) if binary else bs.Linear(X, y)
+    model = bs.ProbitMixed(X, y > 0, g="n") if binary else bs.Linear(X, y, g="n")
     leader = bs.sample(model, 2000, random_seed=0).summary().iloc[0]
     assert 0.8 < leader.pip < 0.99
     assert leader.ess > 1500

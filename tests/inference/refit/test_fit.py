@@ -12,7 +12,7 @@ import bayesieve as bs
 from bayesieve.inference.refit.likelihood import MarginalLikelihood
 from bayesieve.inference.refit.stepwise import Maximum, search
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 LME4 = json.loads((DATA / "probit_glmer.json").read_text())
 
 pytestmark = pytest.mark.filterwarnings("ignore:The levels of")
@@ -229,6 +229,7 @@ def test_bad_requests_are_refused():
     wide = bs.ProbitMixed(np.random.default_rng(0).normal(size=(240, 201)), y)
     for arguments, message in [
         ((bs.Linear(X, y),), "not a Linear"),
+        ((bs.Model(X, y, family="logit"),), "not a Model of the logit family"),
         ((model, ["a", "z"]), "no columns 'z'"),
         ((model, 3), "no leading columns"),
         ((wide,), "at most 200"),

@@ -25,7 +25,7 @@ def test_a_bare_pm_sample_gives_the_draws_of_bs_sample(where):
         theirs = bs.from_pymc(pm.sample(100, **QUIET, **where))
     ours = bs.sample(model, 100, chains=2, random_seed=1)
     for name, values in vars(ours.draws).items():
-        np.testing.assert_allclose(theirs.arrays[name], values)
+        np.testing.assert_allclose(getattr(theirs.draws, name), values)
 
 
 def test_the_linear_model_has_a_pymc_form_too():
@@ -56,7 +56,7 @@ def test_the_built_in_probit_model_written_by_hand():
         u = pm.Normal("u", shape=3) * pt.sqrt(pm.InverseGamma("variance", 2, 1))
         bs.Probit("y", pm.Normal("alpha", 0, 2.5) + effect + u[groups], observed=y)
         post = bs.from_pymc(pm.sample(1000, tune=300, cores=1, **QUIET))
-    exact = bs.exact(bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(2)))
+    exact = bs.exact(bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(2), variance_prior=(2, 1)))
     assert post.mcse.max() < 0.03 and bs.compare(post, exact)["z"].abs().max() < 4
     with pytest.raises(bs.InputError, match="sample_posterior_predictive"):
         post.predict(X)
@@ -86,7 +86,7 @@ def test_two_terms_in_one_model():
     rng = np.random.default_rng(0)
     A, B = rng.normal(size=(2, 80, 10))
     with pm.Model() as model:
-        mean = bs.selection("genes", A) + bs.selection("proteins", B)
+        mean = bs.selection("genes", A, g="n") + bs.selection("proteins", B, g="n")
         pm.Normal("y", mean, 1, observed=A[:, 2] - B[:, 7] + rng.normal(size=80))
         idata = pm.sample(100, tune=100, cores=1, **QUIET)
     for name, signal in (("genes", 2), ("proteins", 7)):
