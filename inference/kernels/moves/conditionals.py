@@ -24,6 +24,10 @@ G_STEPS = 5
 G_STEP_SIZE = 4.0
 """Their spread with no column selected. The posterior narrows as the root of the rank."""
 
+_RIDGE = 1e-12
+"""The share added to the precision of α and δ. Where a factor repeats them, as one of a single
+level does, its variance roams so far that their precision would be lost in rounding."""
+
 
 @kernel
 def draw_latent(rng: np.random.Generator, target: Target, state: State) -> None:
@@ -123,7 +127,7 @@ def draw_coefficients(rng: np.random.Generator, target: Target, state: State) ->
     linalg.gram(design, rows[:size], prior)
     for t in range(size):
         if t < fixed:
-            prior[t, t] += target.fixed_precision
+            prior[t, t] += target.fixed_precision + _RIDGE * prior[t, t]
         else:
             linalg.add(prior[t], 1 / state.g[0], prior[t])
 

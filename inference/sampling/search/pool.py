@@ -47,7 +47,8 @@ class Pool:
                 basis = np.linalg.qr(nuisance)[0]
                 both -= both @ basis @ basis.T
             else:
-                both -= (nuisance @ splu(nuisance.T @ nuisance).solve(nuisance.T @ both.T)).T
+                normal = splu((nuisance.T @ nuisance).tocsc())
+                both -= (nuisance @ normal.solve(nuisance.T @ both.T)).T
         return cls(columns, plain, both[:-1], np.vecdot(both[:-1], both[:-1]), both[-1])
 
     def positions(self, columns: Ints) -> Ints:
