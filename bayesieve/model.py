@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bayesieve.models.families.base import Family
 from bayesieve.models.inputs import building
 from bayesieve.models.inputs.building import Knowledge
+from bayesieve.models.knowledge import KnowledgeRule, is_given
 from bayesieve.models.model import Regression, parts
 from bayesieve.models.priors import Prior
 
@@ -44,7 +45,10 @@ class Model(Regression):
     covariates
         W: columns that are always in. Text and categorical columns are coded by level.
     knowledge
-        Scores that tilt the prior. Empirical Bayes chooses one, and its strength.
+        Scores that tilt the prior. One alone at a fixed strength is used as given.
+    knowledge_rule
+        "average" over the sources, their strengths and no knowledge at all; or take the "best"
+        source and strength, as Hill et al.'s empirical Bayes does.
     variance_prior
         (shape, scale) of the inverse-gamma prior on a random effect's variance; (2, 1) by default.
     intercept
@@ -82,6 +86,7 @@ class Model(Regression):
         g: float | str | None = None,
         covariates: Any = None,
         knowledge: Knowledge = None,
+        knowledge_rule: KnowledgeRule = "average",
         variance_prior: tuple[float, float] | None = None,
         intercept: bool = True,
         intercept_sd: float | None = None,
@@ -103,7 +108,8 @@ class Model(Regression):
     def settings(self) -> dict[str, object]:
         """What describes the model to a reader."""
         named = {"family": self.family.name} if "family" in self.arguments() else {}
-        return named | super().settings()
+        rule = {} if is_given(self.scores) else {"knowledge rule": self.knowledge_rule}
+        return named | super().settings() | rule
 
 
 class Linear(Model):
@@ -137,6 +143,7 @@ class Linear(Model):
         groups: Any = None,
         variance_prior: tuple[float, float] | None = None,
         knowledge: Knowledge = None,
+        knowledge_rule: KnowledgeRule = "average",
         intercept: bool = True,
         standardize_within: Any = None,
         check_centring: bool = True,
@@ -180,6 +187,7 @@ class ProbitMixed(Model):
         variance_prior: tuple[float, float] | None = None,
         covariates: Any = None,
         knowledge: Knowledge = None,
+        knowledge_rule: KnowledgeRule = "average",
         intercept: bool = True,
         intercept_sd: float | None = None,
         positive: Any = None,

@@ -148,7 +148,7 @@ def sizes(post: Posterior, ax: Axes | None = None) -> Axes:
 
 
 def evidence(post: Posterior, ax: Axes | None = None) -> Axes:
-    """The log evidence against the strength λ of each source of knowledge; a star marks the choice.
+    """The log evidence against the strength λ of each source of knowledge; a star marks the best.
 
     Examples
     --------

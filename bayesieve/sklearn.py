@@ -14,6 +14,7 @@ from bayesieve.inference import engines
 from bayesieve.model import Linear, ProbitMixed
 from bayesieve.models.checks import Array, Floats, InputError, listing
 from bayesieve.models.inputs.building import Knowledge
+from bayesieve.models.knowledge import KnowledgeRule
 from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior
 
@@ -27,6 +28,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
         prior: Prior | None = None,
         g: Any = None,
         knowledge: Knowledge = None,
+        knowledge_rule: KnowledgeRule = "average",
         engine: engines.Engine = "auto",
         sampling: dict[str, Any] | None = None,
         random_state: Any = None,
@@ -34,6 +36,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
         self.prior = prior
         self.g = g
         self.knowledge = knowledge
+        self.knowledge_rule = knowledge_rule
         self.engine = engine
         self.sampling = sampling
         self.random_state = random_state
@@ -53,6 +56,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
             "prior": self.prior,
             "g": self.g,
             "knowledge": self.knowledge,
+            "knowledge_rule": self.knowledge_rule,
         }
 
     def _fit(self, model: Regression) -> Self:
@@ -76,7 +80,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
 
     Parameters
     ----------
-    prior, g, knowledge, interactions
+    prior, g, knowledge, knowledge_rule, interactions
         As for `bs.Linear`.
     engine
         "exact", "sample", or "auto": exact if the model is quick to enumerate.
@@ -106,6 +110,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
         prior: Prior | None = None,
         g: float | str | None = None,
         knowledge: Knowledge = None,
+        knowledge_rule: KnowledgeRule = "average",
         interactions: bool = False,
         engine: engines.Engine = "auto",
         sampling: dict[str, Any] | None = None,
@@ -115,6 +120,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
             prior=prior,
             g=g,
             knowledge=knowledge,
+            knowledge_rule=knowledge_rule,
             engine=engine,
             sampling=sampling,
             random_state=random_state,

@@ -1,5 +1,6 @@
 """`bs.compare`: the sampler's answer beside the enumerator's, in units of their errors."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from arviz_stats.base import array_stats
 from bayesieve.inference import engines
 from bayesieve.inference.enumeration.exact import exact as enumerate_all
 from bayesieve.inference.enumeration.result import ExactPosterior
+from bayesieve.inference.enumeration.strength import exact_average
 from bayesieve.inference.enumeration.weigh import weigh
 from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.sampling.result import SampledPosterior
@@ -40,10 +42,12 @@ def compare(mcmc: SampledPosterior, exact: ExactPosterior | None = None) -> pd.D
     With one result, of any size, a row is a subset: the most visited ones, and those that the
     search found. Its share of the draws stands beside its exact weight, scaled so that the rows
     add up alike. If no subset recurs, a warning says so, and a model of the leading columns alone
-    is sampled and enumerated instead.
+    is sampled and enumerated instead. Knowledge enters those weights with the constants that the
+    sampler estimated.
 
     With the result of `bs.exact` for the same model, a row is a column, with its inclusion
-    probability. With knowledge, the exact values are at the sampler's source and strength.
+    probability. The exact values use the knowledge as the sampler did: averaged, but with exact
+    constants, or at the sampler's source and strength.
 
     A chain that met a rare event too seldom also underestimates its own error. So mcse is at
     least what the exact probability implies at the chain's effective sample size.
@@ -85,20 +89,22 @@ def _or_typical(ess: Floats, draws: int) -> Floats:
 def _by_column(mcmc: SampledPosterior, exact: ExactPosterior) -> pd.DataFrame:
     if set(mcmc.pip.index) != set(exact.pip.index):
         raise InputError("The two results are for different columns.")
-    if differences := _differences(mcmc.model, exact.model):
+    if differences := _differences(mcmc.model, exact.model, mcmc.average is not None):
         raise InputError(
             f"The two results differ in their {listing(differences)}, so they need not agree. "
             "Fit one model with both engines."
         )
-    for fit in mcmc.sources:
-        if fit.chosen:
-            exact = exact.with_strength(fit.source, fit.strength)
+    if mcmc.average is not None:
+        exact = replace(exact, average=exact_average(exact.tallies, exact.model))
+    elif mcmc.sources:
+        chosen = next(fit for fit in mcmc.sources if fit.chosen)
+        exact = exact.with_strength(chosen.source, chosen.strength)
     rows, ess = mcmc.pip.index, _or_typical(mcmc.errors.ess, len(mcmc.draws.g))
     truth, truth_error = exact.pip.loc[rows].to_numpy(), exact.mcse.loc[rows].to_numpy()
     return _table(mcmc.pip.to_numpy(), mcmc.mcse.to_numpy(), ess, truth, truth_error, rows)
 
 
-def _differences(ours: Candidates, theirs: Regression) -> list[str]:
+def _differences(ours: Candidates, theirs: Regression, averaged: bool) -> list[str]:
     """What keeps two models from having one posterior. Rows and columns may be in any order."""
     order, rows = theirs.columns.get_indexer(ours.columns), np.arange(len(theirs.X))
     if len(ours.X) != len(theirs.X):
@@ -114,9 +120,15 @@ def _differences(ours: Candidates, theirs: Regression) -> list[str]:
         return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
 
     def sources(model: Candidates, columns: Ints) -> list[Any]:
-        """Each source's name and kind, and its total for each column."""
+        """Each source's name and kind, its total for each column, and its range if averaged."""
         return [
-            (s.name, s.kind, s.table.sum(axis=1)[s.index[columns]].tolist()) for s in model.scores
+            (
+                s.name,
+                s.kind,
+                s.table.sum(axis=1)[s.index[columns]].tolist(),
+                s.bounds if averaged else None,
+            )
+            for s in model.scores
         ]
 
     own = np.arange(len(order))
@@ -126,7 +138,7 @@ def _differences(ours: Candidates, theirs: Regression) -> list[str]:
         and close(ours.subset_prior.by_column, theirs.subset_prior.by_column[order]),
         "g": ours.slab == theirs.slab,
         "interactions": ours.interactions == theirs.interactions,
-        "knowledge": _same_knowledge(sources(ours, own), sources(theirs, order)),
+        "knowledge": _same_knowledge(sources(ours, own), sources(theirs, order), averaged),
     }
     if isinstance(ours, Regression):  # a term of the user's own model has nothing more of its own
         same |= {
@@ -146,8 +158,10 @@ def _differences(ours: Candidates, theirs: Regression) -> list[str]:
     return [name for name, agrees in same.items() if not agrees]
 
 
-def _same_knowledge(ours: list[Any], theirs: list[Any]) -> bool:
-    """The enumerator gives any strength of its sources, so only the sources must be alike."""
+def _same_knowledge(ours: list[Any], theirs: list[Any], averaged: bool) -> bool:
+    """The enumerator gives any one of its sources at any strength, but an average needs all."""
+    if averaged and len(ours) != len(theirs):
+        return False
     return bool(ours) == bool(theirs) and all(source in theirs for source in ours)
 
 
@@ -168,7 +182,7 @@ def _by_subset(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
     subsets = np.full((len(listed), max(1, *map(len, listed))), -1)
     for row, subset in zip(subsets, listed, strict=True):
         row[: len(subset)] = subset
-    weights, errors = weigh(model, subsets, chosen_tilt(mcmc.sources))
+    weights, errors = weigh(model, subsets, mcmc.average or chosen_tilt(mcmc.sources))
 
     held = np.array([which == visited.get(subset, -1) for subset in listed])
     total = held.any(axis=0).mean()

@@ -1,4 +1,4 @@
-"""Cross-validation of the whole fit: selection, empirical Bayes and prediction."""
+"""Cross-validation of the whole fit: selection, the weighing of knowledge and prediction."""
 
 from dataclasses import dataclass
 from html import escape
@@ -39,7 +39,8 @@ class CrossValidation:
     pip
         The inclusion probabilities: one row per column, one column per fold.
     knowledge
-        The source and strength that empirical Bayes chose in each fold.
+        The best source and strength in each fold. Where the sources are averaged over, also its
+        probability, and that of no knowledge.
     warnings
         What the folds' fits and predictions said.
     """
@@ -191,7 +192,8 @@ def _fit_fold(plan: _Plan, number: int) -> _Fold:
             mean = post.predict(**test).to_numpy()
     except InputError as error:
         raise InputError(f"Without fold {listing([plan.names[number]])}: {error}") from None
-    chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool), ["strength"]]
+    chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool)]
+    chosen = chosen.filter(["strength", "probability", "probability_of_none"])
     return _Fold(mean, post.pip.to_numpy(), chosen, tuple(dict.fromkeys([*post.warnings, *said])))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 type Pathways = Mapping[Any, Collection[Any]]
 type Strength = float | tuple[float, float]
 type Lookup = Callable[[Hashable], int]
+type KnowledgeRule = Literal["average", "best"]
+
+KNOWLEDGE_RULES = ("average", "best")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,16 @@ class ScoreTable:
         """How many columns the source names."""
         return int(np.count_nonzero(self.index))
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the strength is given."""
+        return self.bounds[0] == self.bounds[1]
+
+    @property
+    def expected_sign(self) -> int:
+        """That of the strengths which favour related columns."""
+        return 1 if self.kind == "edges" else -1
+
     def of(self, subset: Ints) -> float:
         """f(γ) as it is defined, for the PyMC model. The engines have faster ways."""
         rows = self.index[subset][self.index[subset] > 0]
@@ -57,6 +70,16 @@ class ScoreTable:
         if not pairs.any():
             return 0.0
         return float(pairs.sum() if self.kind == "edges" else pairs[pairs > 0].mean() - 1)
+
+
+def is_given(scores: Sequence[ScoreTable]) -> bool:
+    """Whether the knowledge leaves nothing to learn: none, or one source at a fixed strength."""
+    return len(scores) <= 1 and all(score.is_fixed for score in scores)
+
+
+def is_averaged(scores: Sequence[ScoreTable], rule: KnowledgeRule) -> bool:
+    """Whether the prior averages over the sources, their strengths and no knowledge."""
+    return rule == "average" and not is_given(scores)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -141,7 +164,7 @@ class PathwayCount(Score):
     pathways
         A mapping from each pathway's name to its members.
     strength
-        λ, or the range in which empirical Bayes looks for it. Negative favours few pathways.
+        λ, or the range over which it is learned. Negative favours few pathways.
     name
         The label in results, where two sources are of one class.
 

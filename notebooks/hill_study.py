@@ -66,13 +66,15 @@ def pathway_scores(limit=5.0):
 
 
 def hill_model(y, train, interactions, knowledge=None, max_size=4):
-    """The paper's equation 6: a centred response, no intercept, and g = n."""
+    """The paper's equation 6: a centred response, no intercept, g = n, and the best source."""
     return bs.Linear(
         X[train],
         y[train] - y[train].mean(),
         prior=bs.Uniform(max_size),
+        g="n",
         interactions=interactions,
         knowledge=knowledge,
+        knowledge_rule="best",
         intercept=False,
     )
 

@@ -100,6 +100,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="the two ends in an edge list, by name or by position from 1",
     )
     add("--strength", type=float, nargs="+", metavar="X", help="their strength, or its range")
+    add(
+        "--knowledge-rule",
+        choices=("average", "best"),
+        default="average",
+        help="average over the sources, their strengths and none (the default), or take the best",
+    )
     add("--fdr", type=float, default=0.1, help="the selection's false discovery rate; default: 0.1")
 
     add = _add_run(parser, None)

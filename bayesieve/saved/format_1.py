@@ -55,6 +55,8 @@ def migrated(saved: dict[str, Any]) -> Saved:
         arguments["g"] = float(n)
     if arguments["prior"] is None:
         arguments["prior"] = BetaBinomial.expecting(min(5, p / 2), of=p)
+    if "y" in arguments:  # a term of the user's own model has one fixed source, and no rule
+        arguments["knowledge_rule"] = "best"
     own = _exact if saved["result"] == "ExactPosterior" else _sampled
     shared = {
         "warnings": tuple(said),

@@ -12,7 +12,7 @@ from bayesieve.inference.enumeration.limits import checked_count, closed_form
 from bayesieve.inference.enumeration.result import ExactPosterior, ExactRun
 from bayesieve.inference.enumeration.runner import Arrays, Runner
 from bayesieve.inference.enumeration.shards import Enumeration, run_shards
-from bayesieve.inference.enumeration.strength import empirical_bayes
+from bayesieve.inference.enumeration.strength import learn
 from bayesieve.inference.enumeration.tally import Tally, together
 from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.workers import core_count
@@ -72,10 +72,12 @@ def exact(
             integrals = integrate(runner, model, layout, precision, seed)
             enumeration = Enumeration.of(model, layout, integrals.log_evidence)
             tallies, ledger = run_shards(enumeration, range(enumeration.shards))
+    sources, average = learn(tallies, model)
     post = ExactPosterior(
         model=model,
         warnings=(),
-        sources=empirical_bayes(tallies, model.scores),
+        sources=sources,
+        average=average,
         run=ExactRun(count, seed, runner.cores, bool(progressbar), layout),
         tallies=tuple(tallies),
         ledger=ledger,
@@ -87,7 +89,7 @@ def exact(
 
 def _fragile_choice(post: ExactPosterior) -> list[str]:
     """Empirical Bayes commits to the best strength, however little better than none it is."""
-    if all(low == high for low, high in (score.bounds for score in post.model.scores)):
+    if post.average is not None or all(score.is_fixed for score in post.model.scores):
         return []
     base = post.with_strength(None)
     gain, shift = post.log_evidence - base.log_evidence, (post.pip - base.pip).abs()

@@ -1,17 +1,20 @@
 """Evidence without a closed form: one integral per subset, refined where the mass is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
+from bayesieve.inference.averaging import Weighting
 from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
 from bayesieve.inference.enumeration.evidence.importance import REPLICATES, Importance
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.limits import visited_sizes
+from bayesieve.inference.enumeration.revisit import log_knowledge
 from bayesieve.inference.enumeration.runner import Arrays, Runner
 from bayesieve.inference.enumeration.shards import Enumeration, run_shards
-from bayesieve.inference.enumeration.strength import derivatives, empirical_bayes
+from bayesieve.inference.enumeration.strength import derivatives, learn
 from bayesieve.inference.enumeration.subsets import Listed
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
 from bayesieve.inference.results.sources import Tilt, chosen_tilt
@@ -101,21 +104,25 @@ class Listing:
 
     subsets: Ints
     weights: Floats
-    scores: Floats
+    scores: Floats  # under a single source, else 0
 
     @classmethod
-    def of(cls, enumeration: Enumeration, tilt: Tilt) -> "Listing":
-        """Under one tilt of the prior."""
+    def of(cls, enumeration: Enumeration, weighting: Weighting) -> "Listing":
+        """Under one prior."""
         blocks = [enumeration.plan[number] for number in range(len(enumeration.plan))]
+        prior = enumeration.model.subset_prior
         logs = np.hstack(
-            [enumeration.evidence(b) + b.log_prior(enumeration.model.subset_prior) for b in blocks]
+            [
+                enumeration.evidence(b)
+                + b.log_prior(prior)
+                + log_knowledge(enumeration, weighting, b)
+                for b in blocks
+            ]
         )[0]
         scores = np.zeros(len(logs))
-        if enumeration.scorers:
-            scores = np.hstack(
-                [np.take(*enumeration.scorers[tilt.source](block)) for block in blocks]
-            )[0]
-        logs += tilt.strength * scores
+        if enumeration.scorers and isinstance(weighting, Tilt):
+            scorer = enumeration.scorers[weighting.source]
+            scores = np.hstack([np.take(*scorer(block)) for block in blocks])[0]
         subsets = np.vstack([block.heads for block in blocks])
         return cls(subsets, np.exp(logs - log_sum_exp(logs)), scores)
 
@@ -138,10 +145,14 @@ class Listing:
         return np.sqrt(np.maximum(squares + drift**2 * (parts @ centred**2), 0))
 
 
-def fitted_curvature(model: Regression, tally: Tally, tilt: Tilt) -> float:
-    """The curvature of the log evidence at a strength inside its bounds; else -inf."""
-    low, high = model.scores[tilt.source].bounds if model.scores else (0.0, 0.0)
-    curvature = derivatives(tally, tilt.strength)[1] if low < tilt.strength < high else 0.0
+def fitted_curvature(model: Regression, tallies: Sequence[Tally], weighting: Weighting) -> float:
+    """The curvature of the log evidence at a single strength inside its bounds; else -inf."""
+    if not model.scores or not isinstance(weighting, Tilt):
+        return -np.inf
+    (low, high), strength = model.scores[weighting.source].bounds, weighting.strength
+    curvature = (
+        derivatives(tallies[weighting.source], strength)[1] if low < strength < high else 0.0
+    )
     return curvature if curvature < -1e-12 else -np.inf
 
 
@@ -151,9 +162,10 @@ def _allocation(
     """How many points each subset needs next, or None once the precision is reached."""
     model = enumeration.model
     tallies = run_shards(enumeration, range(enumeration.shards))[0]
-    tilt = chosen_tilt(empirical_bayes(tallies, model.scores))
-    listing = Listing.of(enumeration, tilt)
-    curvature = fitted_curvature(model, tallies[tilt.source], tilt)
+    sources, average = learn(tallies, model)
+    weighting = average or chosen_tilt(sources)
+    listing = Listing.of(enumeration, weighting)
+    curvature = fitted_curvature(model, tallies, weighting)
     pip_error = listing.errors(variance, len(model.columns), curvature).max()
     parts = listing.weights**2 * variance
     error = max(pip_error, np.sqrt(parts.sum()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesieve.inference.averaging import Average, Weighting
 from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
 from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
@@ -16,13 +17,13 @@ from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature,
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.revisit import Revisit
 from bayesieve.inference.enumeration.shards import Enumeration
-from bayesieve.inference.enumeration.strength import log_evidence
+from bayesieve.inference.enumeration.strength import log_evidence, posterior_sums
 from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
 from bayesieve.inference.results.records import record
-from bayesieve.inference.results.sources import Tilt, chosen_tilt
+from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.running.workers import core_count
 from bayesieve.models.checks import Array, Floats, InputError, Ints, one_of
 from bayesieve.models.model import Regression
@@ -62,8 +63,8 @@ class ExactPosterior(Posterior):
     --------
     >>> cells, graph, _ = bs.datasets.sachs()
     >>> post = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"], knowledge=bs.MRF(graph)))
-    >>> post.log_evidence >= post.with_strength(None).log_evidence
-    True
+    >>> post.with_strength("MRF", 1.0).pip.idxmax()
+    'ERK'
     """
 
     model: Regression
@@ -72,6 +73,7 @@ class ExactPosterior(Posterior):
     ledger: Floats  # see `Revisit`
     integrals: Integrals | None  # of every subset, where the evidence has no closed form
     fitted: bool = True  # whether the chosen strength is empirical Bayes's, and not the user's
+    average: Average | None = None  # over the knowledge; else the chosen source is the prior's
 
     @property
     def info(self) -> dict[str, Any]:
@@ -93,7 +95,10 @@ class ExactPosterior(Posterior):
         The linear model's priors are improper, so there it is relative to the model that has
         only the intercept and the covariates: no selected column, and no random effect.
         """
-        return float(log_evidence(self._tally, np.array([self._tilt.strength]))[0])
+        if self.average is not None:
+            return posterior_sums(self.tallies, self.average)[0]
+        tilt = chosen_tilt(self.sources)
+        return float(log_evidence(self.tallies[tilt.source], np.array([tilt.strength]))[0])
 
     @property
     def log_evidence_error(self) -> float:
@@ -111,27 +116,27 @@ class ExactPosterior(Posterior):
         return self.log_evidence - float(empty if self.model.factors else 0)
 
     def with_strength(self, source: str | None, strength: float = 0.0) -> ExactPosterior:
-        """The posterior under another source of knowledge or strength, without a refit.
+        """The posterior under one source of knowledge at one strength, without a refit.
 
         Parameters
         ----------
         source
             A name from `knowledge`, or None for the base prior alone.
         strength
-            λ. It may lie outside the range that empirical Bayes searched.
+            λ. It may lie outside the source's range.
         """
         names = [score.name for score in self.model.scores]
         if source is not None and not names:
             raise InputError("This model has no knowledge=, so there is no strength to vary.")
         if not isinstance(strength, Real) or not np.isfinite(strength):
             raise InputError(f"strength must be a finite number, not {strength!r}.")
-        fits = [replace(fit, chosen=False) for fit in self.sources]
+        fits = [replace(fit, chosen=False, probability=None) for fit in self.sources]
         if source is not None:
             one_of("source", source, names)
             at, strength = names.index(source), float(strength)
             log = float(log_evidence(self.tallies[at], np.array([strength]))[0])
             fits[at] = replace(fits[at], strength=strength, log_evidence=log, chosen=True)
-        return replace(self, sources=tuple(fits), fitted=False)
+        return replace(self, sources=tuple(fits), fitted=False, average=None)
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -145,8 +150,8 @@ class ExactPosterior(Posterior):
         return to_idata(self.model, draws, CHAINS, self._leading(LEADING))
 
     @cached_property
-    def _tilt(self) -> Tilt:
-        return chosen_tilt(self.sources)
+    def _weighting(self) -> Weighting:
+        return self.average or chosen_tilt(self.sources)
 
     @property
     def _variance(self) -> Floats | None:
@@ -156,20 +161,16 @@ class ExactPosterior(Posterior):
         return self.integrals.variance
 
     @cached_property
-    def _tally(self) -> Tally:
-        return self.tallies[self._tilt.source]
-
-    @cached_property
     def _revisit(self) -> Revisit:
         kept = None if self.integrals is None else self.integrals.log_evidence
         enumeration, cores = Enumeration.of(self.model, self.run.layout, kept), self.run.cores
         if cores > 1:  # a saved result may have moved to a smaller machine
             cores = min(cores, core_count(None))
-        return Revisit(enumeration, self.ledger, self._tilt, cores, self.run.progressbar)
+        return Revisit(enumeration, self.ledger, self._weighting, cores, self.run.progressbar)
 
     @cached_property
     def _listing(self) -> Listing:
-        return Listing.of(self._revisit.enumeration, self._tilt)
+        return Listing.of(self._revisit.enumeration, self._weighting)
 
     @cached_property
     def _integrator(self) -> Evidence:
@@ -208,13 +209,13 @@ class ExactPosterior(Posterior):
         return self._integrator.draws(self._revisit.sample(count, rng), rng)
 
     def _pip(self) -> Floats:
-        return self._tally.weights(self._tilt.strength) @ self._tally.by_column
+        return posterior_sums(self.tallies, self._weighting)[1]
 
     def _errors(self) -> dict[str, Array]:
         p = len(self.model.columns)
         errors: Floats = np.zeros(p)
         if self._variance is not None:
-            curvature = fitted_curvature(self.model, self._tally, self._tilt)
+            curvature = fitted_curvature(self.model, self.tallies, self._weighting)
             curvature = curvature if self.fitted else -np.inf
             errors = self._listing.errors(self._variance, p, curvature)
         return {"mcse": errors, "ess": np.full(p, np.nan), "r_hat": np.full(p, np.nan)}
@@ -224,7 +225,7 @@ class ExactPosterior(Posterior):
         return mean / length, np.sqrt(np.maximum(square - mean**2, 0)) / length
 
     def _sizes(self) -> Floats:
-        return self._tally.weights(self._tilt.strength) @ self._tally.by_size
+        return posterior_sums(self.tallies, self._weighting)[2]
 
     def _joint(self, columns: Ints) -> Floats:
         distinct, position = np.unique(columns, return_inverse=True)

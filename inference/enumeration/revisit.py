@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from bayesieve.inference.averaging import Weighting
 from bayesieve.inference.enumeration.runner import Runner
 from bayesieve.inference.enumeration.shards import Enumeration, keep_memory
 from bayesieve.inference.enumeration.subsets import Block, indicator
@@ -20,12 +21,23 @@ SUPPORT = 2**16
 type Visitor = Callable[[Tilted, int], Array]
 
 
+def log_knowledge(enumeration: Enumeration, weighting: Weighting, block: Block) -> Floats:
+    """The log of the knowledge's factor on the base prior. It broadcasts to (T, H)."""
+    if isinstance(weighting, Tilt) and not weighting.strength:
+        return np.zeros(1)
+    factors = []
+    for source in weighting.sources:
+        values, codes = enumeration.scorers[source](block)
+        factors.append(weighting.log_factor(source, values).take(codes))
+    return reduce(np.logaddexp, factors)
+
+
 @dataclass(frozen=True, eq=False)
 class Tilted:
-    """The posterior under one tilt, for any block. Its public methods each visit one shard."""
+    """The posterior under one prior, for any block. Its public methods each visit one shard."""
 
     enumeration: Enumeration
-    tilt: Tilt
+    weighting: Weighting
     log_total: float
 
     @property
@@ -36,9 +48,7 @@ class Tilted:
     def log_rest(self, block: Block) -> Floats:
         """(T, H): the log posterior probability, less the log evidence."""
         logs = block.log_prior(self.enumeration.model.subset_prior) - self.log_total
-        if self.tilt.strength:
-            values, codes = self.enumeration.scorers[self.tilt.source](block)
-            logs = logs + (self.tilt.strength * values).take(codes)
+        logs = logs + log_knowledge(self.enumeration, self.weighting, block)
         return np.broadcast_to(logs, block.shape)
 
     def logs(self, block: Block) -> Floats:
@@ -101,23 +111,30 @@ def _combined(parts: list[Array], stack: bool) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Revisit:
-    """Passes over the shards that matter under one tilt, by the first pass's ledger."""
+    """Passes over the shards that matter under one prior, by the first pass's ledger."""
 
     enumeration: Enumeration
     ledger: Floats  # rows of (source, shard, score, peak, log mass)
-    tilt: Tilt
+    weighting: Weighting
     cores: int
     progressbar: bool
 
     @cached_property
     def _shards(self) -> tuple[Tilted, Floats, Floats]:
-        """The posterior; each shard's probability; and the log probability of its best subset."""
-        _, shard, score, peak, log_mass = self.ledger[self.ledger[:, 0] == self.tilt.source].T
-        tilt, peaks = self.tilt.strength * score, np.full(self.enumeration.shards, -np.inf)
-        total = float(log_sum_exp(log_mass + tilt))
-        np.maximum.at(peaks, shard.astype(int), peak + tilt - total)
-        shares = np.bincount(shard.astype(int), np.exp(log_mass + tilt - total), len(peaks))
-        return Tilted(self.enumeration, self.tilt, total), shares, peaks
+        """The posterior; each shard's probability; and a log bound on that of its best subset."""
+        count, sources = self.enumeration.shards, self.weighting.sources
+        peaks, shards, log_masses = np.full((len(sources), count), -np.inf), [], []
+        for own_peaks, source in zip(peaks, sources, strict=True):
+            _, shard, score, peak, log_mass = self.ledger[self.ledger[:, 0] == source].T
+            factor = self.weighting.log_factor(source, score)
+            np.maximum.at(own_peaks, shard.astype(int), peak + factor)
+            shards.append(shard.astype(int))
+            log_masses.append(log_mass + factor)
+        logs = np.concatenate(log_masses)
+        total = float(log_sum_exp(logs))
+        shares = np.bincount(np.concatenate(shards), np.exp(logs - total), count)
+        bounds = np.logaddexp.reduce(peaks) - total
+        return Tilted(self.enumeration, self.weighting, total), shares, bounds
 
     def _pass(self, visitor: Visitor, stack: bool = False, shards: Ints | None = None) -> Array:
         """The sum, or the stack, of the visitor's results; by default on all shards that matter."""
@@ -160,7 +177,7 @@ class Revisit:
         return rng.permutation(self._pass(visitor, stack=True, shards=shards))
 
     def best(self, count: int) -> tuple[Ints, Floats]:
-        """The most probable subsets, and their probabilities. It visits at most `count` shards."""
+        """The most probable subsets, and their probabilities. It skips shards that hold none."""
         tilted, _, peaks = self._shards
         subsets, logs, least = np.empty((0, tilted.width), np.intp), np.empty(0), np.log(1e-300)
         for shard in np.argsort(-peaks, kind="stable").tolist():

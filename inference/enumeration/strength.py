@@ -1,13 +1,15 @@
-"""Empirical Bayes: the source of knowledge, and its strength, with the most evidence."""
+"""From the tallies: the best source of knowledge and strength, and the average over them all."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from bayesieve.inference.averaging import Average, ScorePrior, Weighting, average_over
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
-from bayesieve.inference.results.sources import SourceFit
+from bayesieve.inference.results.sources import SourceFit, with_probabilities
 from bayesieve.models.checks import Floats
-from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.knowledge import ScoreTable, is_averaged
+from bayesieve.models.model import Regression
 
 
 def log_evidence(tally: Tally, strengths: Floats) -> Floats:
@@ -50,6 +52,39 @@ def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
             break
         strength = strength + step if low < strength + step < high else (low + high) / 2
     return float(strength)
+
+
+def learn(
+    tallies: Sequence[Tally], model: Regression
+) -> tuple[tuple[SourceFit, ...], Average | None]:
+    """The rows of `Posterior.knowledge`, and the average if the model's rule asks for one."""
+    sources = empirical_bayes(tallies, model.scores)
+    if not is_averaged(model.scores, model.knowledge_rule):
+        return sources, None
+    average = exact_average(tallies, model)
+    values, masses = [tally.values for tally in tallies], [tally.log_mass for tally in tallies]
+    return with_probabilities(sources, average.probabilities(values, masses)), average
+
+
+def exact_average(tallies: Sequence[Tally], model: Regression) -> Average:
+    """The average over the model's sources, their strengths and no knowledge."""
+    priors = [
+        ScorePrior(tally.values, tally.log_prior, score.bounds)
+        for tally, score in zip(tallies, model.scores, strict=True)
+    ]
+    return average_over(model.scores, priors, model.subset_prior)
+
+
+def posterior_sums(tallies: Sequence[Tally], weighting: Weighting) -> tuple[float, Floats, Floats]:
+    """The log of the weighted mass; and each column's and each size's share of it."""
+    used = [tallies[source] for source in weighting.sources]
+    factors = np.concatenate(
+        [weighting.log_factor(source, tallies[source].values) for source in weighting.sources]
+    )
+    total = float(log_sum_exp(np.concatenate([tally.log_mass for tally in used]) + factors))
+    weights = np.exp(np.concatenate([tally.peak for tally in used]) + factors - total)
+    by_column = weights @ np.vstack([tally.by_column for tally in used])
+    return total, by_column, weights @ np.vstack([tally.by_size for tally in used])
 
 
 def empirical_bayes(

@@ -37,11 +37,6 @@ class Tally:
         with np.errstate(divide="ignore"):
             return np.asarray(self.peak + np.log(self.by_size.sum(axis=1)))
 
-    def weights(self, strength: float) -> Floats:
-        """(V,): the factors that turn the sums into posterior probabilities."""
-        tilt = strength * self.values
-        return np.asarray(np.exp(self.peak + tilt - log_sum_exp(self.log_mass + tilt)))
-
     def arrays(self, source: int) -> dict[str, Array]:
         """The fields by name, for a checkpoint."""
         return {f"{field.name}_{source}": getattr(self, field.name) for field in fields(self)}

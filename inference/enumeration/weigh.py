@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bayesieve.inference.averaging import Weighting, log_ratio
 from bayesieve.inference.enumeration.integrals import integrator
 from bayesieve.inference.enumeration.tally import log_sum_exp
-from bayesieve.inference.results.sources import Tilt
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.model import Regression
 
@@ -13,16 +13,19 @@ POINTS = 256
 
 
 def weigh(
-    model: Regression, subsets: Ints, tilt: Tilt | None = None, points: int = POINTS
+    model: Regression, subsets: Ints, weighting: Weighting | None = None, points: int = POINTS
 ) -> tuple[Floats, Floats]:
     """The probability of each sorted, padded subset among these, and its error."""
     found = integrator(model).integrate(subsets, points, np.random.default_rng(0))
     prior, used = model.subset_prior, subsets >= 0
     logs = found.log_evidence + prior.by_size[used.sum(axis=1)]
     logs += np.where(used, prior.by_column[subsets], 0).sum(axis=1)
-    if tilt is not None and tilt.strength:
-        score = model.scores[tilt.source]
-        logs += tilt.strength * np.array([score.of(row[row >= 0]) for row in subsets])
+    if weighting is not None and model.scores:
+        scores = [
+            np.array([model.scores[source].of(row[row >= 0]) for row in subsets])
+            for source in weighting.sources
+        ]
+        logs += log_ratio(weighting, scores)
     weights = np.exp(logs - log_sum_exp(logs))
     parts = weights**2 * found.variance
     return weights, np.sqrt(parts * (1 - weights) ** 2 + (parts.sum() - parts) * weights**2)

@@ -1,9 +1,24 @@
 """The knowledge scores of one subset."""
 
+import math
+
+import numpy as np
+
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.cover import GAVE_UP, search_cover
-from bayesieve.inference.kernels.types import COVER, EDGES, NO_SCORE, NONE, PriorTables
-from bayesieve.models.checks import Array, InputError, Ints
+from bayesieve.inference.kernels.types import (
+    COVER,
+    EDGES,
+    END_TERM,
+    FIRST_TERM,
+    KIND,
+    NONE,
+    ROWS,
+    START,
+    WIDTH,
+    PriorTables,
+)
+from bayesieve.models.checks import Array, Floats, InputError, Ints
 
 _MOST_WORK = 2_000_000_000
 """Some seconds for one cover. A chain needs thousands, so more patience would not save it."""
@@ -22,33 +37,64 @@ def smallest_cover(table: Array, index: Ints, subset: Ints) -> int:
 
 
 @hot
-def score(prior: PriorTables, subset: Ints) -> float:
-    """f(γ)."""
-    if prior.kind == NO_SCORE:
-        return 0.0
-    if prior.kind == COVER:
-        return max(0.0, smallest_cover(prior.table, prior.row, subset) - 1.0)
+def score_under(prior: PriorTables, source: int, subset: Ints) -> float:
+    """f(γ) of one source."""
+    layout, index = prior.sources[source], prior.rows[source]
+    rows, width = layout[ROWS], layout[WIDTH]
+    table = prior.tables[layout[START] : layout[START] + rows * width]
+    if layout[KIND] == COVER:
+        return max(0.0, smallest_cover(table.reshape(rows, width), index, subset) - 1.0)
     total = pairs = 0.0
     for t in range(len(subset)):
-        if prior.row[subset[t]]:
-            row = prior.table[prior.row[subset[t]]]
+        if index[subset[t]]:
+            row = table[index[subset[t]] * width :]
             for other in subset[:t]:
-                total += row[prior.row[other]]
-                pairs += row[prior.row[other]] != 0
-    if prior.kind == EDGES:
+                total += row[index[other]]
+                pairs += row[index[other]] != 0
+    if layout[KIND] == EDGES:
         return 2 * pairs
     return total / pairs - 1 if pairs else 0.0
 
 
 @hot
+def score(prior: PriorTables, subset: Ints) -> float:
+    """f(γ) under a prior with one source."""
+    return score_under(prior, 0, subset)
+
+
+@kernel
+def every_score(prior: PriorTables, subsets: Ints) -> Floats:
+    """(subsets, sources): f(γ) of subsets that are padded at their end."""
+    scores = np.empty((len(subsets), len(prior.sources)))
+    for number in range(len(subsets)):
+        size = 0
+        while size < subsets.shape[1] and subsets[number, size] != NONE:
+            size += 1
+        for source in range(len(prior.sources)):
+            scores[number, source] = score_under(prior, source, subsets[number][:size])
+    return scores
+
+
+@hot
 def log_tilt(prior: PriorTables, subset: Ints) -> float:
-    """λ f(γ)."""
-    return prior.strength * score(prior, subset)
+    """The log of the knowledge's factor on the base prior. With one term, it is λ f(γ)."""
+    if len(prior.sources) == 0:
+        return 0.0
+    peak, total = -math.inf, 0.0  # the sum so far is total · exp(peak)
+    for source in range(len(prior.sources)):
+        value = score_under(prior, source, subset)
+        for k in range(prior.sources[source, FIRST_TERM], prior.sources[source, END_TERM]):
+            term = prior.terms[k, 0] + prior.terms[k, 1] * value
+            if term > peak:
+                peak, total = term, total * math.exp(peak - term) + 1
+            else:
+                total += math.exp(term - peak)
+    return peak + math.log(total)
 
 
 @hot
 def tilt(prior: PriorTables, subset: Ints, base: int, option: int) -> float:
-    """λ f of the first `base` columns of `subset`, with `option` added."""
+    """`log_tilt` of the first `base` columns of `subset`, with `option` added."""
     if option == NONE:
         return log_tilt(prior, subset[:base])
     kept, subset[base] = subset[base], option

@@ -12,20 +12,27 @@ from bayesieve.models.checks import Array, Floats, Ints
 NONE = -1
 """In place of a column: the slot is empty."""
 
-NO_SCORE, COVER, DISTANCE, EDGES = range(4)
+COVER, DISTANCE, EDGES = range(3)
+
+KIND, START, ROWS, WIDTH, FIRST_TERM, END_TERM = range(6)
+"""The columns of `PriorTables.sources`."""
 
 
 class PriorTables(NamedTuple):
-    """log P(γ) = by_size[|γ|] + Σ by_column + strength · f(γ), with f as in `ScoreTable`."""
+    """log P(γ) = by_size[|γ|] + Σ by_column + log Σ exp(log_weight + strength · f(γ)).
+
+    Each term of the last sum has the f of its source, as in `ScoreTable`. Without a source the sum
+    is left out.
+    """
 
     by_size: Floats
     by_column: Floats
     smallest: int
     largest: int
-    kind: int
-    row: Ints  # its `index`
-    table: Array
-    strength: float
+    sources: Ints  # (sources, 6): each one's kind, and its places in `tables` and `terms`
+    rows: Ints  # (sources, p): each one's `index`
+    tables: Array  # flat, and end to end
+    terms: Floats  # (terms, 2): log_weight and strength
 
 
 class SlabTable(NamedTuple):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
+from bayesieve.inference.averaging import Average
 from bayesieve.inference.results import draws as from_draws
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
@@ -69,6 +70,7 @@ class SampledPosterior(Posterior):
     errors: Errors
     explanations: Ints  # that the search found, padded with -1
     curves: tuple[Floats, ...] = ()  # per source: strengths, and the log evidence at each
+    average: Average | None = None  # over the knowledge; else the chosen source is the prior's
     latent: Floats | None = None
 
     @classmethod
@@ -80,13 +82,20 @@ class SampledPosterior(Posterior):
         sources: tuple[SourceFit, ...],
         explanations: Explanations,
         notes: list[str],
+        prior_error: Floats | None = None,
     ) -> SampledPosterior:
-        """Diagnose chains that lie end to end, and warn of what is wrong."""
+        """Diagnose chains that lie end to end, and warn of what is wrong.
+
+        `prior_error` is that of each probability from constants of the prior that were estimated.
+        """
         subsets = draws.subset.reshape(run.chains, run.draws, -1)
         count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
         found = diagnostics.diagnose(subsets, len(model.columns), count)
         found = found.with_rivals(subsets, explanations)
         notes = notes + _cut_short(run, found.largest_mcse) + found.warnings(model.columns)
+        if prior_error is not None:
+            found = replace(found, mcse=np.hypot(found.mcse, prior_error))
+            notes += _limited_by_the_prior(run, found.largest_mcse)
         warn(notes)
         return cls(
             model=model,
@@ -193,6 +202,16 @@ class SampledPosterior(Posterior):
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         strengths, log_evidence = self.curves[source] if self.curves else np.empty((2, 0))
         return strengths, log_evidence
+
+
+def _limited_by_the_prior(run: SampledRun, mcse: float) -> list[str]:
+    if run.stopped != "precision" or run.precision is None or mcse <= run.precision:
+        return []
+    return [
+        f"The errors reach {mcse:.2g}, not the precision {run.precision}: the constants that "
+        "average the knowledge are estimates, which longer chains do not improve. Read each "
+        "probability with its mcse, or use bs.exact, or one source at a fixed strength=."
+    ]
 
 
 def _cut_short(run: SampledRun, mcse: float) -> list[str]:

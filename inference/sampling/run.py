@@ -3,17 +3,19 @@
 import copy
 import json
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
+from bayesieve.inference.averaging import Average, Weighting
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.results.sources import SourceFit, Tilt, chosen_tilt
+from bayesieve.inference.results.sources import SourceFit, chosen_tilt
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import Findings, search
-from bayesieve.inference.sampling.target import tilted
+from bayesieve.inference.sampling.target import averaged, joined_tables, tilted
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
@@ -38,11 +40,17 @@ class Problem:
     scores: tuple[ScoreTable, ...]
     settings: Settings
 
-    def under(self, tilt: Tilt) -> Target:
-        """The target under the chosen knowledge."""
+    def under(self, weighting: Weighting) -> Target:
+        """The target with the knowledge in its prior."""
         if not self.scores:
             return self.target
-        return tilted(self.target, self.scores[tilt.source], tilt.strength)
+        if isinstance(weighting, Average):
+            return averaged(self.target, self.scores, self._tables, weighting)
+        return tilted(self.target, self.scores[weighting.source], weighting.strength)
+
+    @cached_property
+    def _tables(self) -> Array:
+        return joined_tables(self.scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +62,10 @@ class Track:
     latent: Floats | None = None
 
 
-def _segment(problem: Problem, task: tuple[Chain, Tilt, int, int]) -> Track:
-    chain, tilt, count, thin = task
+def _segment(problem: Problem, task: tuple[Chain, Weighting, int, int]) -> Track:
+    chain, weighting, count, thin = task
     chain = copy.deepcopy(chain)  # a task may be interrupted, or run twice
-    target = problem.under(tilt)
+    target = problem.under(weighting)
     if not problem.settings.keep_latent:
         return Track(chain, chain.draw(target, problem.settings.moves, count, thin))
     single = [
@@ -74,7 +82,13 @@ class Run:
     tracks: tuple[Track, ...]
     sources: tuple[SourceFit, ...]
     curves: tuple[Floats, ...]  # per source: strengths, and the log evidence at each
+    average: Average | None
     thin: int = 1
+
+    @property
+    def weighting(self) -> Weighting:
+        """How the knowledge enters the prior."""
+        return self.average or chosen_tilt(self.sources)
 
     @property
     def untuned(self) -> int:
@@ -102,7 +116,7 @@ class Run:
     def extended(self, spread: Map[Problem], count: int) -> "Run":
         """The run after `count` more draws. Tuning draws are not kept."""
         count = min(count, self.untuned or count)
-        tasks = [(s.chain, chosen_tilt(self.sources), count, self.thin) for s in self.tracks]
+        tasks = [(s.chain, self.weighting, count, self.thin) for s in self.tracks]
         tracks = []
         for old, new in zip(self.tracks, list(spread(_segment, tasks)), strict=True):
             if self.untuned:
@@ -118,7 +132,7 @@ class Run:
     def searched(self, problem: Problem) -> Findings:
         """All chains' explanations, and those that the chains are in now, on one scale."""
         chains = [track.chain for track in self.tracks]
-        target = problem.under(chosen_tilt(self.sources))
+        target = problem.under(self.weighting)
         known, starts = [chain.explanations for chain in chains], [chain.subset for chain in chains]
         return search(target, chains[0].state, known, starts, scout=False)
 
@@ -148,6 +162,8 @@ class Run:
         scalars = json.dumps([len(self.tracks), list(map(vars, self.sources)), self.thin])
         arrays = {"scalars": np.array(scalars)}
         arrays |= {f"curve_{source}": curve for source, curve in enumerate(self.curves)}
+        if self.average is not None:
+            arrays |= {f"average_{name}": values for name, values in vars(self.average).items()}
         for number, track in enumerate(self.tracks):
             own = track.chain.to_arrays() | (vars(track.draws) if track.draws else {})
             own |= {} if track.latent is None else {"latent": track.latent}
@@ -164,9 +180,13 @@ class Run:
             return Track(Chain.from_arrays(own, rng), draws, own.get("latent"))
 
         chains, sources, thin = json.loads(str(arrays["scalars"]))
+        average = None
+        if "average_source" in arrays:
+            average = Average(*(arrays[f"average_{field.name}"] for field in fields(Average)))
         return cls(
             tracks=tuple(track(f"{number}:") for number in range(chains)),
             sources=tuple(SourceFit(**source) for source in sources),
             curves=tuple(arrays[f"curve_{source}"] for source in range(len(sources))),
+            average=average,
             thin=thin,
         )

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.results.sources import chosen_tilt
+from bayesieve.inference.results.sources import chosen_tilt, with_probabilities
 from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import Map, core_count, workers
-from bayesieve.inference.sampling import strength
+from bayesieve.inference.sampling import averaged, strength
 from bayesieve.inference.sampling.chain import Chain, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
@@ -20,6 +20,7 @@ from bayesieve.inference.sampling.run import Problem, Run, Settings, Track
 from bayesieve.inference.sampling.stopping import FEWEST_DRAWS, stages_of, supervise
 from bayesieve.inference.sampling.target import to_target
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
+from bayesieve.models.knowledge import is_averaged
 from bayesieve.models.model import Regression, require_model
 
 PRECISION, TIME_LIMIT = 0.01, 300.0
@@ -109,15 +110,19 @@ def sample(
     problem = Problem(to_target(model), model.scores, settings)
     schedule(moves, problem.target, 0)  # to refuse bad moves before anything is read or compiled
     store = Checkpoint.of(checkpoint, model, "sample", settings, type(rng.bit_generator))
-    saved = store.read()
+    saved, averages = store.read(), is_averaged(model.scores, model.knowledge_rule)
+    of_chains = precision * averaged.CHAINS_SHARE if precision and averages else precision
     with (
         progress(progressbar) as show,
         workers(problem, core_count(cores), client, threads=True) as spread,
     ):
         show("Loading the sampler (the first run compiles it)", 0)
         Chain.start(np.random.default_rng(0), problem.target, 0).draw(problem.target, moves, 1)
-        run = _start(problem, spread, rng, show) if saved is None else Run.from_arrays(saved, rng)
-        stages = stages_of(run, problem, spread, show, draws, precision)
+        if saved is None:
+            run = _start(problem, averages, spread, rng, show)
+        else:
+            run = Run.from_arrays(saved, rng)
+        stages = stages_of(run, problem, spread, show, draws, of_chains)
         run, cut_short = supervise(run, stages, store, time_limit)
         kept = run.sliced(slice(draws))
         summary = SampledRun(
@@ -129,31 +134,37 @@ def sample(
             precision=precision,
             stopped=cut_short or ("precision" if draws is None else "draws"),
         )
-        notes = strength.warnings(run.sources) + store.warnings
         try:
-            return _result(model, problem, kept, summary, notes)
+            return _result(model, problem, kept, summary, store.warnings)
         except KeyboardInterrupt:  # too late to save any work; a second Ctrl-C does end the call
-            return _result(model, problem, kept, summary, notes)
+            return _result(model, problem, kept, summary, store.warnings)
 
 
 def _start(
     problem: Problem,
+    averages: bool,
     spread: Map[Problem],
     rng: np.random.Generator,
     show: Callable[[str, float], None],
 ) -> Run:
     """Weigh the knowledge, search for explanations, and set the chains at their first subsets."""
     generators = [own.spawn(1)[0] for own in rng.spawn(problem.settings.chains)]
-    sources, curves = strength.learn(problem, spread, rng, show)
+    sources, curves, average = strength.learn(problem, averages, spread, rng, show)
     show("Searching for explanations", 0)
-    found = first_search(problem.under(chosen_tilt(sources)))
+    found = first_search(problem.under(average or chosen_tilt(sources)))
     chains = (Chain.start(own, problem.target, problem.settings.tune, found) for own in generators)
-    return Run(tuple(map(Track, chains)), sources, curves)
+    return Run(tuple(map(Track, chains)), sources, curves, average)
 
 
 def _result(
     model: Regression, problem: Problem, run: Run, summary: SampledRun, notes: list[str]
 ) -> SampledPosterior:
     found = run.searched(problem).for_diagnosis()
-    post = SampledPosterior.of(model, run.draws(), summary, run.sources, found, notes)
-    return replace(post, curves=run.curves, latent=run.latent())
+    draws, sources, prior_error = run.draws(), run.sources, None
+    if run.average is not None:
+        prior = problem.under(run.average).prior
+        probabilities, prior_error = averaged.summarise(run.average, prior, draws.subset)
+        sources = with_probabilities(sources, probabilities)
+    notes = strength.warnings(sources, problem.scores) + notes
+    post = SampledPosterior.of(model, draws, summary, sources, found, notes, prior_error)
+    return replace(post, curves=run.curves, average=run.average, latent=run.latent())

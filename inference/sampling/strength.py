@@ -1,9 +1,10 @@
-"""Empirical Bayes for the knowledge source and its strength, where enumeration is out of reach.
+"""The evidence for each source of knowledge and strength, where enumeration is out of reach.
 
     p(y | λ) / p(y | 0) = E[exp(λ f) | y, 0] / E[exp(λ f) | 0].
 
 The denominator is the prior's normalising constant. Each expectation comes from chains that walk
-a ladder of strengths away from 0, pooled by the weighted-histogram method.
+a ladder of strengths away from 0, pooled by the weighted-histogram method. An average over the
+strengths needs only the denominators: its own chains weigh the data.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayesieve.inference.kernels import scores as score_kernels
+from bayesieve.inference.averaging import Average, ScorePrior, average_over, mean_size
 from bayesieve.inference.kernels.moves.slots import sample_prior
+from bayesieve.inference.kernels.scores import every_score
 from bayesieve.inference.kernels.types import PriorTables, Target
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
@@ -22,8 +24,8 @@ from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.run import Problem
 from bayesieve.inference.sampling.target import tilted
-from bayesieve.models.checks import Floats, InputError
-from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.checks import Array, Floats, InputError
+from bayesieve.models.knowledge import ScoreTable, is_given
 from bayesieve.models.priors import SubsetPrior
 
 _TUNE, _BURN, _DRAWS, _PRIOR_DRAWS = 200, 40, 400, 10_000
@@ -31,23 +33,29 @@ _TUNE, _BURN, _DRAWS, _PRIOR_DRAWS = 200, 40, 400, 10_000
 _UNSEEN = 1e-6
 """The prior probability of sizes that a chain of `_PRIOR_DRAWS` draws is unlikely to visit."""
 
+_BATCHES = 8
+"""Of the prior's draws. Each is left out in turn, to show the error of the constants."""
+
+_CLEAR_GAIN = 0.5
+"""Twice the error of a curve. An average loses nothing by ending where the gain is smaller."""
+
 type Rungs = list[tuple[float, Floats]]
 """Strengths, each with the scores that were drawn at it."""
 
 
 def learn(
     problem: Problem,
+    averages: bool,
     spread: Map[Problem],
     rng: np.random.Generator,
     show: Callable[[str, float], None],
-) -> tuple[tuple[SourceFit, ...], tuple[Floats, ...]]:
-    """The rows of `Posterior.knowledge`, and each source's evidence curve."""
+) -> tuple[tuple[SourceFit, ...], tuple[Floats, ...], Average | None]:
+    """The rows of `Posterior.knowledge`, each source's evidence curve, and any average."""
     if not problem.scores:
-        return (), ()
+        return (), (), None
     for score in problem.scores:
         _room(problem.target, score)  # to refuse before any source is walked
-    only = problem.scores[0]
-    nothing_to_learn = len(problem.scores) == 1 and only.bounds[0] == only.bounds[1]
+    nothing_to_learn = is_given(problem.scores)
     ends = [
         (source, end)
         for source, score in enumerate(problem.scores)
@@ -88,7 +96,35 @@ def learn(
             )
         )
     chosen = max(fits, key=lambda fit: fit.log_evidence)
-    return tuple(replace(fit, chosen=fit is chosen) for fit in fits), tuple(curves)
+    average = _average(problem, priors) if averages else None
+    return tuple(replace(fit, chosen=fit is chosen) for fit in fits), tuple(curves), average
+
+
+def _average(problem: Problem, priors: list[Rungs]) -> Average:
+    """The average over the strengths that the prior's chains reached, with its jackknife."""
+    tables = problem.target.prior
+    base = SubsetPrior(tables.by_size, tables.by_column)
+    dense = [_dense_subsets(tables, score) for score in problem.scores]
+
+    def from_draws(kept: Array) -> Average:
+        found = []
+        for score, rungs, subsets in zip(problem.scores, priors, dense, strict=True):
+            seen = score_distribution([(strength, drawn[kept]) for strength, drawn in rungs])
+            found.append(ScorePrior(*_with_dense(seen, subsets), _searchable(score, rungs)))
+        return average_over(problem.scores, found, base)
+
+    batch = np.arange(_PRIOR_DRAWS) * _BATCHES // _PRIOR_DRAWS
+    jackknife = [from_draws(batch != left_out).log_weight for left_out in range(_BATCHES)]
+    return replace(from_draws(np.full(_PRIOR_DRAWS, True)), jackknife=np.array(jackknife))
+
+
+def _with_dense(seen: tuple[Floats, Floats], dense: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """A score's distribution, in which no value is rarer than a dense subset that has it."""
+    (values, logs), (cost, edges) = seen, dense
+    every, position = np.unique(np.append(values, edges), return_inverse=True)
+    floored = np.full(len(every), -np.inf)
+    np.maximum.at(floored, position, np.append(logs, cost))
+    return every, floored - logsumexp(floored)
 
 
 def refuse_runaway(target: Target, score: ScoreTable) -> None:
@@ -109,15 +145,21 @@ def _searchable(score: ScoreTable, prior: Rungs) -> tuple[float, float]:
     return low, high
 
 
-def warnings(sources: tuple[SourceFit, ...]) -> list[str]:
+def warnings(sources: tuple[SourceFit, ...], scores: tuple[ScoreTable, ...]) -> list[str]:
     """What to say when the best strength is the last before the prior runs away."""
     return [
         f"The evidence for {fit.source} still rose at strength {fit.strength:g}, beyond "
         "which the prior runs away to huge subsets. To search further, give the prior a "
         "max_size, or a lower one."
-        for fit in sources
-        if fit.chosen and fit.cut_short
+        for fit, score in zip(sources, scores, strict=True)
+        if fit.chosen and fit.cut_short and _loses_by_the_cut(fit, score)
     ]
+
+
+def _loses_by_the_cut(fit: SourceFit, score: ScoreTable) -> bool:
+    """The best source always does. An average gives little weight to the unexpected sign."""
+    is_averaged = fit.probability is not None
+    return not is_averaged or (score.expected_sign > 0 and fit.log_evidence > _CLEAR_GAIN)
 
 
 def _ladder(end: float) -> list[float]:
@@ -131,20 +173,17 @@ def _walk(
 ) -> tuple[Rungs, Rungs]:
     source, end, with_data, rng = task
     score = problem.scores[source]
-    prior = _walk_prior(rng, problem.target, score, end)
+    # Where this walk runs away decides the range, and so the prior, which no seed should change.
+    prior = _walk_prior(np.random.default_rng([source, end > 0]), problem.target, score, end)
     if not with_data:
         return prior, []
     chain, posterior = Chain.start(rng, problem.target, _TUNE), []
     chain.draw(problem.target, problem.settings.moves, _TUNE)
     for strength, _ in prior:
         target = tilted(problem.target, score, strength)
-        subsets = (
-            chain.draw(target, problem.settings.moves, _BURN + _DRAWS)
-            .subset[_BURN:]
-            .astype(np.int64)
-        )
-        values = [score_kernels.score(target.prior, row[row >= 0]) for row in subsets]
-        posterior.append((strength, np.array(values)))
+        subsets = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:]
+        scores = every_score(target.prior, np.ascontiguousarray(subsets, np.int64))
+        posterior.append((strength, scores[:, 0]))
     return prior, posterior
 
 
@@ -156,7 +195,7 @@ def _room(target: Target, score: ScoreTable) -> tuple[int, CoverSizes | None]:
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
     p, cap, mass = len(base.by_column), base.sizes[-1], base.size_probabilities()
     tail = int(np.searchsorted(np.cumsum(mass), 1 - 1e-9))
-    room = cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * _mean_size(base)) + 10))
+    room = cap + 1 if cap < p else min(p + 1, max(50, tail, int(2 * mean_size(base)) + 10))
     if score.kind != "cover":
         return room, None
     jumps_to = target.prior.largest if target.saturates else 0
@@ -170,15 +209,10 @@ def _room(target: Target, score: ScoreTable) -> tuple[int, CoverSizes | None]:
     return covers.passable, covers
 
 
-def _mean_size(base: SubsetPrior) -> float:
-    mass = base.size_probabilities()
-    return float(mass @ np.arange(len(mass)))
-
-
 def _walk_prior(rng: np.random.Generator, target: Target, score: ScoreTable, end: float) -> Rungs:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = SubsetPrior(target.prior.by_size, target.prior.by_column)
-    (room, covers), mean = _room(target, score), _mean_size(base)
+    (room, covers), mean = _room(target, score), mean_size(base)
     cost, edges = (part[room:] for part in _dense_subsets(target.prior, score))
     # Short of where one huge subset outweighs the rest, since its many neighbours add to it.
     tipping = 0.8 * np.min(-cost / np.maximum(edges, 1e-9), initial=np.inf)
@@ -224,6 +258,12 @@ def _dense_subsets(prior: PriorTables, score: ScoreTable) -> tuple[Floats, Float
 
 def log_moments(rungs: Rungs, grid: Floats) -> Floats:
     """log E[exp(λ f)] at λ = 0's distribution of f, for each λ of `grid`."""
+    values, logs = score_distribution(rungs)
+    return np.asarray(logsumexp(logs + np.outer(grid, values), axis=1))
+
+
+def score_distribution(rungs: Rungs) -> tuple[Floats, Floats]:
+    """The values of f that were drawn, and the log probability of each at λ = 0."""
     from scipy.optimize import minimize
 
     strengths = np.array([strength for strength, _ in rungs])
@@ -241,4 +281,4 @@ def log_moments(rungs: Rungs, grid: Floats) -> Floats:
     start[order[1:]] = np.cumsum(np.diff(strengths[order]) * (means[1:] + means[:-1]) / 2)
     constants = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8}).x
     density = np.log(share) - logsumexp(tilts - constants[:, None], axis=0)
-    return np.asarray(logsumexp(density + np.outer(grid, values), axis=1) - logsumexp(density))
+    return values, density - logsumexp(density)

@@ -1,7 +1,10 @@
 """A model, laid out as the arrays that the kernels read."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from bayesieve.inference.averaging import Average
 from bayesieve.inference.kernels import types
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
@@ -29,9 +32,37 @@ def _plain(values: object, dtype: type = float) -> Array:
 
 def tilted(target: Target, score: ScoreTable, strength: float) -> Target:
     """The target under one knowledge score at one strength."""
-    row, table = _plain(score.index, np.int64), np.require(score.table, None, ["C", "W"])
-    kind, strength = _KINDS[score.kind], float(strength)
-    prior = target.prior._replace(kind=kind, row=row, table=table, strength=strength)
+    tables = np.require(score.table, None, ["C", "W"]).ravel()
+    return _with_knowledge(target, [score], tables, [1], _plain([[0.0, strength]]))
+
+
+def joined_tables(scores: Sequence[ScoreTable]) -> Array:
+    """`PriorTables.tables`. It is a copy, and a network's table can be large."""
+    return np.concatenate([score.table.ravel() for score in scores])
+
+
+def averaged(
+    target: Target, scores: Sequence[ScoreTable], tables: Array, average: Average
+) -> Target:
+    """The target under the average over these scores, whose `joined_tables` are given."""
+    terms = _plain(np.column_stack([average.log_weight, average.strength]))
+    return _with_knowledge(target, scores, tables, np.bincount(average.source).tolist(), terms)
+
+
+def _with_knowledge(
+    target: Target, scores: Sequence[ScoreTable], tables: Array, counts: list[int], terms: Floats
+) -> Target:
+    starts, ends = _starts(0, [score.table.size for score in scores]), _starts(0, counts)
+    sources = [
+        (_KINDS[score.kind], starts[at], *score.table.shape, ends[at], ends[at + 1])
+        for at, score in enumerate(scores)
+    ]
+    prior = target.prior._replace(
+        sources=_plain(sources, np.int64),
+        rows=_plain([score.index for score in scores], np.int64),
+        tables=tables,
+        terms=terms,
+    )
     return target._replace(prior=prior)
 
 
@@ -109,10 +140,10 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
         by_column=_plain(model.subset_prior.by_column),
         smallest=model.sizes[0],
         largest=model.sizes[-1],
-        kind=types.NO_SCORE,
-        row=np.zeros(0, np.int64),
-        table=np.zeros((0, 0), np.uint8),
-        strength=0.0,
+        sources=np.zeros((0, 0), np.int64),
+        rows=np.zeros((0, 0), np.int64),
+        tables=np.zeros(0, np.uint8),
+        terms=np.zeros((0, 2)),
     )
     products = model.design.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
