@@ -13,7 +13,7 @@ from bayesieve.models.effects import Factor, RandomEffect
 from bayesieve.models.families.base import Family
 from bayesieve.models.inputs import data
 from bayesieve.models.inputs.studies import Studies
-from bayesieve.models.knowledge import Score, ScoreTable
+from bayesieve.models.knowledge import KnowledgeRule, Score, ScoreTable
 from bayesieve.models.priors import Prior, SubsetPrior
 from bayesieve.models.slabs import Slab
 
@@ -116,6 +116,7 @@ class Regression(Candidates):
     positive: Any
     intercept_sd: float | None  # of α and δ; None if they are flat
     variance_prior: tuple[float, float]
+    knowledge_rule: KnowledgeRule
 
     @property
     def intercept(self) -> bool:

@@ -46,6 +46,7 @@ def build_model(options: Namespace) -> Regression:
         "groups": known[options.groups] if options.groups else None,
         "covariates": known[options.covariates] if options.covariates else None,
         "knowledge": _knowledge(options),
+        "knowledge_rule": options.knowledge_rule,
         "standardize_within": known[within] if within else None,
     }
     name = {"linear": "gaussian"}.get(options.family, options.family)
@@ -105,7 +106,7 @@ def _prior(text: str | None, max_size: int | None, p: int) -> Prior | None:
 
 
 def _knowledge(options: Namespace) -> list[Score]:
-    """Every source that the files allow. Empirical Bayes chooses among them."""
+    """Every source that the files allow."""
     how: dict[str, Any] = {}
     graph = None
     if ends := options.strength:

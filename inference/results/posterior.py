@@ -189,10 +189,12 @@ class Posterior(ABC):
 
     @property
     def knowledge(self) -> pd.DataFrame:
-        """Per source: its best strength, the log evidence there, and whether it was chosen.
+        """Per source: its best strength, the log evidence there, and whether it is the best.
 
         `gain` is the log evidence less that of the base prior; below 1, the source adds little.
         From `bs.sample` the two are the same. `matched` counts the columns that the source names.
+        Where the result averages over them, `probability` is each source's posterior probability,
+        and `probability_of_none` that of no knowledge.
         """
         return knowledge_table(self.sources, self._base_evidence())
 

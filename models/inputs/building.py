@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 
 from bayesieve.models import advice, effects
-from bayesieve.models.checks import Floats, InputError, listing, positive_number, warn
+from bayesieve.models.checks import Floats, InputError, listing, one_of, positive_number, warn
 from bayesieve.models.design import Design
 from bayesieve.models.families import as_family
 from bayesieve.models.families.base import Family
 from bayesieve.models.inputs import data, origin
 from bayesieve.models.inputs.covariates import Covariates
 from bayesieve.models.inputs.studies import Standardization
-from bayesieve.models.knowledge import Score
+from bayesieve.models.knowledge import KNOWLEDGE_RULES, KnowledgeRule, Score
 from bayesieve.models.model import Candidates, Regression, parts
 from bayesieve.models.priors import FixedSize, Prior, cap_with_interactions, default_prior
 from bayesieve.models.projection import Projection, Rows, independent, unit_rows
@@ -57,6 +57,7 @@ def regression(
     g: float | str | None,
     covariates: Any,
     knowledge: Knowledge,
+    knowledge_rule: KnowledgeRule,
     variance_prior: tuple[float, float] | None,
     intercept: bool,
     intercept_sd: float | None,
@@ -67,6 +68,7 @@ def regression(
 ) -> Regression:
     """A whole model. See `bs.Model`."""
     family = as_family(family)
+    one_of("knowledge_rule", knowledge_rule, KNOWLEDGE_RULES)
     if interactions and not family.is_conjugate:
         raise InputError(f"interactions=True is for the linear model, not the {family.name} one.")
     if intercept_sd is not None and family.is_conjugate:
@@ -110,6 +112,7 @@ def regression(
         positive=positive,
         intercept_sd=intercept_sd,
         variance_prior=variance_prior,
+        knowledge_rule=knowledge_rule,
     )
 
 
