@@ -39,6 +39,7 @@ class Model(Regression):
         The name of y's distribution. See docs/models.md for the list.
     prior
         The base prior over subsets. The default is a beta-binomial that expects min(5, p/2).
+        With interactions it stops short of subsets that fit any y.
     g
         How large the coefficients are expected to be. By default it is "learned". A number, or
         "n", fixes it; "hyper-g" (with a = 3) and "zellner-siow" learn it under those priors.
@@ -50,7 +51,8 @@ class Model(Regression):
         "average" over the sources, their strengths and no knowledge at all; or take the "best"
         source and strength, as Hill et al.'s empirical Bayes does.
     variance_prior
-        (shape, scale) of the inverse-gamma prior on a random effect's variance; (2, 1) by default.
+        (shape, scale) of the inverse-gamma prior on a random effect's variance. The default,
+        (0.25, 0.02), is weak.
     intercept
         Whether α is in the model. X is centred either way, so False is refused unless X, or a
         measured y, is centred already.

@@ -100,7 +100,12 @@ def hill_model(p, size, interactions):
     knowledge = [bs.PathwayCount(pathways), bs.PathwayDistance(pathways, graph)]
     prior = bs.Uniform(size)
     return bs.Linear(
-        *regression(35, p), prior=prior, interactions=interactions, knowledge=knowledge, g="n"
+        *regression(35, p),
+        prior=prior,
+        interactions=interactions,
+        knowledge=knowledge,
+        g="n",
+        knowledge_rule="best",
     )
 
 

@@ -154,7 +154,7 @@ def held_out(folder, name, method, setting):
 
 
 def report(found):
-    """`found` maps (data set, method) to its rows. A loss is an error rate, or MSE over variance."""
+    """`found` has rows by (data set, method). A loss is an error rate, or MSE over variance."""
     lines = {}
     for (name, method), rows in found.items():
         gain = rows["log score"] - found[name, "lasso"]["log score"]

@@ -12,11 +12,18 @@ import pandas as pd
 import reading
 import sampling
 import scale
+import search
 
 import bayesieve as bs
 
 if __name__ == "__main__":
-    every = (*enumeration.DEFAULT, *sampling.DEFAULT, *scale.DEFAULT, *reading.DEFAULT)
+    every = (
+        *enumeration.DEFAULT,
+        *sampling.DEFAULT,
+        *scale.DEFAULT,
+        *search.DEFAULT,
+        *reading.DEFAULT,
+    )
     by_name = {benchmark.__name__: benchmark for benchmark in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

@@ -1,6 +1,7 @@
 """Small problems, and draws from a model's prior that share no code with the sampler."""
 
 import itertools
+from functools import cache
 
 import networkx as nx
 import numpy as np
@@ -11,7 +12,6 @@ from scipy.stats import invwishart
 import bayesieve as bs
 from bayesieve.inference.results.draws import Draws
 from bayesieve.models.projection import product_design
-from bayesieve.models.slabs import DefaultG
 
 NAMES = list("abcdef")
 PATHWAYS = {"one": ["a", "b", "c", "hidden"], "two": ["c", "d"], "three": ["e"]}
@@ -54,16 +54,24 @@ def all_subsets(model):
     return subsets, softmax(logs)
 
 
-def g_from_prior(g, n, rng):
+def log_kernel_of_learned_g(g, n, p):
+    """As docs/priors.md states it."""
+    return -7 * np.log(g) - 40 * (1 + 50 / p) / g + 4.5 * np.log1p(g / (4 * n))
+
+
+@cache
+def cumulative_of_learned_g(n, p):
+    g = np.geomspace(1e-2, 1e12, 20_000)
+    mass = np.exp(log_kernel_of_learned_g(g, n, p)) * g
+    return (mass.cumsum() - mass / 2) / mass.sum(), g
+
+
+def g_from_prior(g, n, p, rng):
     if g == "hyper-g":
         return rng.random() ** -2 - 1
     if g == "zellner-siow":
         return n / rng.chisquare(1)
-    while g == "learned":  # InverseGamma(1/2, b/2), kept with the chance (1 + g / cn)^-2
-        trial = DefaultG.least / rng.chisquare(1)
-        if rng.random() < (1 + trial / (DefaultG.most_per_row * n)) ** -2:
-            return trial
-    return g
+    return np.interp(rng.random(), *cumulative_of_learned_g(n, p)) if g == "learned" else g
 
 
 def response(family, eta, rng):
@@ -75,7 +83,7 @@ def response(family, eta, rng):
 def from_prior(model, rng, subsets):
     """One draw, and its linear predictor. The linear model's flat priors stand at α = 0, σ = 1."""
     n, subset = len(model.X), subsets[0][rng.choice(len(subsets[1]), p=subsets[1])]
-    g = g_from_prior(model.g, n, rng)
+    g = g_from_prior(model.g, *model.X.shape, rng)
     design = model.design.matrix(subset)
     if model.interactions:
         design = product_design(

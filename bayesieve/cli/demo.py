@@ -1,4 +1,4 @@
-"""`bayesieve demo`: Baragatti's analysis of the bundled tumours, and a check of the sampler."""
+"""`bayesieve demo`: the bundled tumours under the default model, and a check of the sampler."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import bayesieve as bs
 from bayesieve.cli.engine import run_options
 from bayesieve.cli.output import check_free, unused
-from bayesieve.models.checks import whole_number
+from bayesieve.models.checks import listing, whole_number
 
 LARGEST_Z = 4.0
 """A right sampler passes it on one of twelve genes in about one run of a thousand."""
@@ -22,20 +22,19 @@ def demo(options: Namespace) -> int:
     ranked = X[X.corrwith(y).abs().sort_values(ascending=False).index]
     if options.genes is not None:
         X = ranked.iloc[:, : whole_number("--genes", options.genes, 12)]
-    size = min(30, X.shape[1] // 4)
     print(
-        f"Which {size} of {X.shape[1]:,} genes explain estrogen-receptor status in {len(X)} "
+        f"Which of {X.shape[1]:,} genes explain estrogen-receptor status in {len(X)} "
         f"tumours from {study.nunique()} studies?\n"
         "The first run on a machine compiles the sampler, which takes a while.",
         flush=True,
     )
-    model = bs.ProbitMixed(
-        X, y, groups=study, prior=bs.FixedSize(size), g=50, variance_prior=(2, 3)
-    )
-    post = bs.sample(model, **run)
+    post = bs.sample(bs.ProbitMixed(X, y, groups=study), **run)
     print(f"\n{post.description}\n\n{'gene':<10} probability ± standard error")
-    for gene, row in post.summary().head(15).iterrows():
+    for gene, row in post.summary().head(10).iterrows():
         print(f"{gene:<10} {row['pip']:.3f} ± {row['mcse']:.3f}  {'#' * round(30 * row['pip'])}")
+    print(
+        f"\nSelected at a false discovery rate of 0.1: {listing(post.select(0.1).index) or 'none'}."
+    )
 
     print("\nIs the sampler right? On 12 genes, all 220 subsets of 3 can be computed.", flush=True)
     small = bs.ProbitMixed(ranked.iloc[:, :12], y, groups=study, prior=bs.FixedSize(3))

@@ -55,12 +55,14 @@ def doubts(subsets: Ints, found: Explanations, p: int) -> list[Doubt]:
     entries = np.bincount(labels[:, 1:][labels[:, 1:] != labels[:, :-1]], minlength=count)
     known = entries >= ENOUGH_ENTRIES
     known[shares.argmax()] = True
+    held = np.array([(np.isin(subsets, one).sum(axis=-1) == len(one)).mean() for one in own])
+    if (subsets >= 0).all():  # at a fixed size, one inside the usual draw only has other fillers
+        known |= held > 0.5
     if known.all():
         return []
 
     # A known explanation's density over its share of the draws is the posterior's constant. One
     # that is never held whole only bounds it from below, so the largest is the best.
-    held = np.array([(np.isin(subsets, one).sum(axis=-1) == len(one)).mean() for one in own])
     log_total = (found.log_density - np.log(held + 1 / labels.size))[known].max()
     found_doubts = []
     for number in np.flatnonzero(~known).tolist():

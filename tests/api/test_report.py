@@ -53,5 +53,5 @@ def test_the_page_needs_no_other_file(page):
 
 def test_the_page_has_the_selection_warnings_settings_and_versions(page):
     assert re.search(rf"false discovery rate of 10%:\s+{re.escape(NAME)}", page.text)
-    for words in ("are constant", "Credible sets", "g77.0", f"numpy{np.__version__}", "(chosen)"):
+    for words in ("are constant", "Credible sets", "g77.0", f"numpy{np.__version__}", "(best)"):
         assert words in page.text

@@ -31,7 +31,9 @@ def test_one_result_is_checked_at_full_size(family):
     assert bs.plots.comparison(table)
 
     # The same draws, passed off as those of a prior that favours the leading twin.
-    other = post.model.replace(prior=bs.Bernoulli(np.where(np.arange(3000) == post.pip[:4].idxmax(), 0.01, 0.001)))
+    other = post.model.replace(
+        prior=bs.Bernoulli(np.where(np.arange(3000) == post.pip[:4].idxmax(), 0.01, 0.001))
+    )
     assert bs.compare(replace(post, model=other))["z"].abs().max() > 4.5
 
 

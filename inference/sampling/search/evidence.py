@@ -140,7 +140,9 @@ class Evidence:
         return total
 
 
-def _over_g(target: Target, g: float, squares: float, rank: int, weight: float) -> tuple[float, float]:
+def _over_g(
+    target: Target, g: float, squares: float, rank: int, weight: float
+) -> tuple[float, float]:
     """The best g; and the log of the evidence integrated over g, relative to that at this one.
 
     `squares` is β'X̃'X̃β / φ at this g, and `weight` a row's mean curvature times φ. Undoing the

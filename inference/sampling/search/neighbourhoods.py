@@ -49,8 +49,8 @@ class Neighbourhoods:
         `directions` are orthonormal rows, such as a residual at length 1. Their z² add up.
         """
         rows = directions.shape[1]
-        z = self.unit[:, :rows] @ directions.T.astype(np.float32) * np.sqrt(rows)
+        z: Floats = self.unit[:, :rows] @ directions.T.astype(np.float32) * np.sqrt(rows)
         beside = np.vecmat(self.recipes, z[self.sets])
         gain = (beside**2 - z[self.sets[:, 0]] ** 2).sum(axis=1)
         best = np.argsort(-gain, kind="stable")[:count]
-        return self.sets[best[gain[best] > least]]
+        return np.asarray(self.sets[best[gain[best] > least]])

@@ -6,10 +6,10 @@ import networkx as nx
 import numpy as np
 from scipy import integrate, stats
 from scipy.special import logsumexp
+from simulate import log_kernel_of_learned_g
 
 import bayesieve as bs
 from bayesieve.models.projection import independent, product_design
-from bayesieve.models.slabs import DefaultG
 
 
 def subsets_of(model):
@@ -45,17 +45,18 @@ def log_prior(model, source=None, strength=0.0):
     return logs - logsumexp(logs)
 
 
-def log_density_of_g(name, n, g):
+def log_density_of_g(name, n, p, g):
     if name == "hyper-g":
         return stats.betaprime.logpdf(g, 1, 0.5)
     if name == "zellner-siow":
         return stats.invgamma.logpdf(g, 0.5, scale=n / 2)
-    b, cn = DefaultG.least, DefaultG.most_per_row * n
 
     def log_kernel(g):
-        return -1.5 * np.log(g) - b / (2 * g) - 2 * np.log1p(g / cn)
+        return log_kernel_of_learned_g(g, n, p) - log_kernel_of_learned_g(n, n, p)
 
-    total = integrate.quad(lambda t: np.exp(t + log_kernel(np.exp(t))), -15, 40, limit=200)[0]
+    total = integrate.quad(
+        lambda t: np.exp(t + log_kernel(np.exp(t))), -5, 40, points=[2, 4, 6], limit=200
+    )[0]
     return log_kernel(g) - np.log(total)
 
 

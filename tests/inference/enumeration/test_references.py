@@ -44,7 +44,13 @@ def sachs_fit(sources, **strength):
     X, knowledge = np.log(cells[SACHS["columns"]]), [scores[name] for name in sources if name]
     prior = bs.Uniform(max_size=4)
     model = bs.Linear(
-        X[:35], SACHS["y"], interactions=True, prior=prior, knowledge=knowledge, g="n"
+        X[:35],
+        SACHS["y"],
+        interactions=True,
+        prior=prior,
+        knowledge=knowledge,
+        g="n",
+        knowledge_rule="best",
     )
     return bs.exact(model), X[35:40]
 

@@ -201,3 +201,12 @@ def test_an_untuned_drop_in_term_is_not_wrong_in_silence():
     model, _ = hard_cases.build("three that matter only together", False, False, 0)
     post = drop_in(model, draws=300, tune=0)
     assert post.pip[0] < 0.1 and post.mcse[0] > 0.5 and "rival" in post.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_few_columns_at_a_fixed_size_raise_no_false_alarm(seed):
+    X, y, groups = problem(n=40, binary=True, seed=seed)
+    post = bs.sample(
+        bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(1 + seed % 3)), 1000, 100, random_seed=0
+    )
+    assert not any("rival" in text for text in post.warnings)

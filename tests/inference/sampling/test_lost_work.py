@@ -33,3 +33,12 @@ def test_ctrl_c_during_the_last_diagnostics_keeps_the_run(monkeypatch):
         assert bs.sample(model, 1000, random_seed=0).pip.equals(whole.pip)
     except KeyboardInterrupt:
         pytest.fail("the run was lost")
+
+
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+def test_a_long_run_survives_a_variance_that_the_data_leave_free():
+    X, y, _ = problem()
+    model = bs.Linear(X, y, groups=["only"] * len(y))
+    post = bs.sample(model, 40_000, chains=2, random_seed=0)
+    assert np.median(post.draws.covariance) < 10
+    assert bs.compare(post, bs.exact(model))["z"].abs().max() < 4

@@ -67,6 +67,7 @@ def problems(draw):
         check_centring=False,
         covariates=None if W is None else W[:n],
         knowledge=draw(st.sampled_from(sources)),
+        knowledge_rule="best",
     )
     return model, X[n:], None if W is None else W[n:]
 
@@ -121,7 +122,15 @@ def test_splitting_into_blocks_and_shards_changes_nothing(
     )
     y = X[:30, 1] / X[:, 1].std() + rng.standard_normal(30)
     prior = bs.BetaBinomial(1, 1, cap)
-    model = bs.Linear(X[:30], y, prior=prior, interactions=interactions, knowledge=knowledge, g="n")
+    model = bs.Linear(
+        X[:30],
+        y,
+        prior=prior,
+        interactions=interactions,
+        knowledge=knowledge,
+        g="n",
+        knowledge_rule="best",
+    )
     assert_matches_plain_fits(model, X[30:])
 
 

@@ -37,7 +37,7 @@ def prior_average(model, source=None, strength=0.0):
     shared = model.intercept_sd * rng.standard_normal((COUNT, fixed.shape[1])) @ fixed.T
     for factor in model.factors:
         shared += prior_effects(factor, rng).reshape(COUNT, -1) @ factor.dense().T
-    g = np.array([g_from_prior(model.g, len(X), rng) for _ in range(COUNT)])[:, None]
+    g = np.array([g_from_prior(model.g, *model.X.shape, rng) for _ in range(COUNT)])[:, None]
     link = {"probit": ndtr, "logit": expit}[model.family.name]
     total, priors = 0, np.exp(literal.log_prior(model, source, strength))
     for subset, held, prior in zip(
