@@ -82,7 +82,7 @@ def response(family, eta, rng):
 
 def from_prior(model, rng, subsets):
     """One draw, and its linear predictor. The linear model's flat priors stand at α = 0, σ = 1."""
-    n, subset = len(model.X), subsets[0][rng.choice(len(subsets[1]), p=subsets[1])]
+    subset = subsets[0][rng.choice(len(subsets[1]), p=subsets[1])]
     g = g_from_prior(model.g, *model.X.shape, rng)
     design = model.design.matrix(subset)
     if model.interactions:

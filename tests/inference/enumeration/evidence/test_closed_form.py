@@ -174,7 +174,12 @@ def test_mixtures_of_g_match_adaptive_quadrature(g, noise, n):
     estimate, (rss,), *_ = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())
     values = np.exp(log_g := np.linspace(-30, 70, 20_001))
     logs = (n - 4) / 2 * np.log1p(values) - (n - 1) / 2 * np.log1p(values * rss / n / y.var())
-    terms = np.exp(logs + literal.log_density_of_g(g, n, values) + log_g - post.log_bayes_factor)
+    terms = np.exp(
+        logs
+        + literal.log_density_of_g(g, *post.model.X.shape, values)
+        + log_g
+        - post.log_bayes_factor
+    )
     assert_allclose(integrate.simpson(terms, x=log_g), 1, atol=1e-5)
     shrinkage = integrate.simpson(terms * values / (1 + values), x=log_g)
     assert_allclose(post.summary().sort_index()["coef_mean"], shrinkage * estimate, rtol=1e-5)

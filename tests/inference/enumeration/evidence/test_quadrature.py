@@ -35,7 +35,11 @@ def dense(model, rows, step=0.25):
     contrasts, g_grid = linalg.null_space(fixed[:n].T), [(model.g, 0.0)]
     if isinstance(model.g, str):
         g = n * np.exp(np.arange(-8, 30, 0.5))
-        g_grid = list(zip(g, literal.log_density_of_g(model.g, n, g) + np.log(g / 2), strict=True))
+        g_grid = list(
+            zip(
+                g, literal.log_density_of_g(model.g, *model.X.shape, g) + np.log(g / 2), strict=True
+            )
+        )
     kernels = []
     for old, new in zip(model.factors, rows.factors, strict=True):
         Z, unseen = np.vstack([old.dense(), new.dense()]), (new.design**2).sum(1) * (new.codes < 0)
