@@ -16,7 +16,7 @@ from .io.tables import read_table
 from .model import Linear, Model, ProbitMixed
 from .models.checks import BayesieveWarning, InputError
 from .models.effects import RandomEffect
-from .models.inputs.data import standardize_within
+from .models.inputs.studies import standardize_within
 from .models.knowledge import MRF, PathwayCount, PathwayDistance
 from .models.priors import Bernoulli, BetaBinomial, FixedSize, Uniform
 from .models.pymc.probit import Probit

@@ -28,7 +28,8 @@ def breast_er() -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     (393, 7106)
     """
     with gzip.open(_FOLDER / "breast_er.csv.gz", "rt") as file:
-        genes, lines = file.readline().strip().split(",")[3:], file.readlines()
+        genes = file.readline().strip().split(",")[3:]
+        lines = file.readlines()
     samples, studies, status, values = zip(*(line.split(",", 3) for line in lines), strict=True)
     index = pd.Index(samples, name="sample")
     return (

@@ -19,6 +19,21 @@ from bayesieve.models.knowledge import MRF
 _PIP = "posterior inclusion probability"
 _LIMITS = (-0.02, 1.02)
 
+_LONGEST_LABEL, _LABEL_START, _LABEL_END = 32, 19, 12
+"""A longer name keeps this many characters at either end, so that it leaves room for the plot."""
+
+_MOST_TICKS, _POINTS_PER_LINE = 31, 300
+"""More ticks would overlap, and more points would only make the file larger."""
+
+_VISIBLE = 1e-4
+"""A bar below this share of the highest could not be seen."""
+
+_STANDS_OUT = 1e-3
+"""The probability above which a model is called one of the best."""
+
+_CURVE_DEPTH = 10
+"""How far below the peaks the log evidence is shown. A steep tail would flatten them."""
+
 
 def figure_size(rows: int = 10) -> tuple[float, float]:
     """Width and height, in inches, of a plot that names this many columns down its side."""
@@ -34,8 +49,12 @@ def _axes(ax: Axes | None, rows: int = 10) -> Axes:
 
 def _texts(names: Iterable[object]) -> list[str]:
     """Names as labels: shortened in the middle, and with no `$` to start a formula."""
-    short = [s if len(s) <= 32 else f"{s[:19]}…{s[-12:]}" for s in map(str, names)]
-    return [s.replace("$", r"\$") for s in short]
+    labels = []
+    for text in map(str, names):
+        if len(text) > _LONGEST_LABEL:
+            text = f"{text[:_LABEL_START]}…{text[-_LABEL_END:]}"
+        labels.append(text.replace("$", r"\$"))
+    return labels
 
 
 def _leading(pip: pd.Series, top: int) -> pd.Index:
@@ -120,10 +139,12 @@ def best_models(
     across, down = np.arange(len(models) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
     ax.pcolormesh(across, down, held, cmap="Blues", vmin=-0.05, vmax=1.3, edgecolor="w", lw=0.5)
     _name_rows(ax, names)
-    ticks = np.arange(0, len(models), len(models) // 31 + 1)
+    ticks = np.arange(0, len(models), len(models) // _MOST_TICKS + 1)
     ax.set_xticks(ticks, [f"{p:.2g}" for p in models["probability"].iloc[ticks]], rotation=90)
     ax.set_xlabel("models in order, each with its probability; dark: selected")
-    which = "The best" if models["probability"].max() > 1e-3 else "No model stands out: these"
+    which = (
+        "The best" if models["probability"].max() > _STANDS_OUT else "No model stands out: these"
+    )
     title = f"{which} {len(models):,} hold {models['probability'].sum():.1%} of the posterior"
     ax.set_title(title, loc="left", fontsize="medium")
     return ax
@@ -138,7 +159,7 @@ def sizes(post: Posterior, ax: Axes | None = None) -> Axes:
     >>> ax = bs.plots.sizes(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])))
     """
     mass = post.size_distribution()
-    visible = mass[mass > 1e-4 * mass.max()]
+    visible = mass[mass > _VISIBLE * mass.max()]
     ax = _axes(ax)
     ax.bar(visible.index, visible)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -167,7 +188,7 @@ def evidence(post: Posterior, ax: Axes | None = None) -> Axes:
     if curves.empty:
         ax.set_title("The sampler finds no evidence for a fixed strength", loc="left")
     peaks = found["log_evidence"]
-    if ax.get_ylim()[0] < (floor := peaks.min() - 10):  # a steep tail would flatten the peaks
+    if ax.get_ylim()[0] < (floor := peaks.min() - _CURVE_DEPTH):
         ax.set_ylim(floor, peaks.max() + 0.08 * (peaks.max() - floor))
     ax.axvline(0, color="0.7", linestyle=":", zorder=0)
     ax.set(xlabel="strength λ (0 ignores the knowledge)", ylabel="log evidence")
@@ -234,7 +255,8 @@ def convergence(post: Posterior, top: int = 8, ax: Axes | None = None) -> Axes:
     included = post.idata["posterior"]["included"]
     traced = post.pip.loc[_leading(post.pip, included.sizes["candidate"])]
     names, draws = _leading(traced, top), np.arange(1, included.sizes["draw"] + 1)
-    ax, handles, every = _axes(ax, 12), [], len(draws) // 300 + 1
+    ax, handles = _axes(ax, 12), []
+    every = len(draws) // _POINTS_PER_LINE + 1
     for number, position in enumerate(traced.index.get_indexer(names)):
         running = included.to_numpy()[:, :, position].cumsum(axis=1) / draws
         lines = ax.plot(draws[::-every], running.T[::-every], color=f"C{number}", linewidth=0.9)

@@ -22,7 +22,7 @@ from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.model import Regression
 
 _LIBRARIES = ("bayesieve", "pymc", "arviz", "numba", "numpy", "scipy", "pandas")
-_MOST_ROWS = 200
+_MOST_ROWS = 200  # of the table of columns, however many are selected
 _DRAWING = threading.Lock()  # matplotlib has one set of settings for all threads
 
 
@@ -47,32 +47,20 @@ def write_report(
     >>> cells, _, _ = bs.datasets.sachs()
     >>> bs.write_report(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])), "akt.html")
     """
-    model, summary, selected = post.model, post.summary(), post.select(fdr)
-    sampled = isinstance(post, SampledPosterior)
-    rows = min(len(summary), LEADING)
-    curved = bool(model.scores) and not post.evidence_curve().empty
-    networked = any(hasattr(source, "graph") for source in model.knowledge)
-    wanted = {
-        "inclusion": (plots.inclusion, post, rows),
-        "best_models": (plots.best_models, post, rows + 2),
-        "sizes": (plots.sizes, post, 6) if len(model.sizes) > 1 else None,
-        "evidence": (plots.evidence, post, 10) if curved else None,
-        "network": (plots.network, post, 18) if networked else None,
-        "convergence": (plots.convergence, post, 10) if sampled else None,
-        "comparison": None if comparison is None else (plots.comparison, comparison, 12),
-    }
+    model = post.model
+    summary, selected = post.summary(), post.select(fdr)
     page = _template().render(
         post=post,
         response=model.y.name if isinstance(model, Regression) else None,
         positive=model.labels[-1] if isinstance(model, Regression) and model.labels else None,
         family=model.family if isinstance(model, Regression) else None,
-        sampled=sampled,
+        sampled=isinstance(post, SampledPosterior),
         fdr=fdr,
         selected=selected,
         leading=summary.head(min(max(LEADING, len(selected)), _MOST_ROWS)),
         sets=post.credible_sets(),
         comparison=comparison,
-        images={name: _image(*how) for name, how in wanted.items() if how},
+        images=_images(post, comparison),
         settings=_settings(post),
         versions={"Python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
     )
@@ -89,6 +77,27 @@ def _template() -> jinja2.Template:
     )
     environment.filters["number"] = lambda value, form: "–" if pd.isna(value) else f"{value:{form}}"
     return environment.get_template("report.html.jinja")
+
+
+def _images(post: Posterior, comparison: pd.DataFrame | None) -> dict[str, str]:
+    """The plots that have something to show, by name."""
+    model = post.model
+    rows = min(len(model.columns), LEADING)
+    images = {
+        "inclusion": _image(plots.inclusion, post, rows),
+        "best_models": _image(plots.best_models, post, rows + 2),
+    }
+    if len(model.sizes) > 1:
+        images["sizes"] = _image(plots.sizes, post, rows=6)
+    if model.scores and not post.evidence_curve().empty:
+        images["evidence"] = _image(plots.evidence, post, rows=10)
+    if any(hasattr(source, "graph") for source in model.knowledge):
+        images["network"] = _image(plots.network, post, rows=18)
+    if isinstance(post, SampledPosterior):
+        images["convergence"] = _image(plots.convergence, post, rows=10)
+    if comparison is not None:
+        images["comparison"] = _image(plots.comparison, comparison, rows=12)
+    return images
 
 
 def _image(plot: Callable[..., Any], subject: object, rows: int) -> str:
@@ -118,4 +127,5 @@ def _settings(post: Posterior) -> dict[str, object]:
             if (wishart := factor.covariance_prior) is None
             else f"inverse-Wishart({wishart[0]}, {wishart[1].tolist()})"
         )
-    return {"model": type(post.model).__name__} | described | plain | described
+    rest = {key: value for key, value in plain.items() if key not in described}
+    return {"model": type(post.model).__name__} | described | rest

@@ -1,4 +1,4 @@
-"""The two models as scikit-learn estimators. They need the `sklearn` extra."""
+"""The linear and the probit model as scikit-learn estimators. They need the `sklearn` extra."""
 
 from typing import Any, Self
 

@@ -14,8 +14,7 @@ from bayesieve.inference.enumeration.strength import exact_average
 from bayesieve.inference.enumeration.weigh import weigh
 from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.sampling.result import SampledPosterior
-from bayesieve.models.checks import Floats, InputError, Ints, listing, warn
-from bayesieve.models.held import held_warnings
+from bayesieve.models.checks import Floats, InputError, Ints, held_warnings, listing, warn
 from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.priors import FixedSize, default_prior
 from bayesieve.models.projection import first_independent

@@ -15,12 +15,12 @@ from bayesieve.models.checks import (
     Floats,
     InputError,
     Ints,
+    held_warnings,
     listing,
     one_of,
     warn,
     whole_number,
 )
-from bayesieve.models.held import held_warnings
 from bayesieve.models.inputs import data
 from bayesieve.models.model import Regression, require_model
 

@@ -1,6 +1,7 @@
 """What a model says about its data: input that can be fitted, but is likely a mistake."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,20 +9,29 @@ import pandas as pd
 from bayesieve.models.checks import Array, Floats, Ints, listing
 from bayesieve.models.effects import Factor
 from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.priors import EXPECTED_SIZE
 from bayesieve.models.projection import Projection, Rows
 
 _POOR_MATCH = 0.2
 """A source that names a smaller share of the columns probably uses other identifiers."""
 
-_VIEW = 500
+_SAMPLED_COLUMNS = 500
 """This many evenly spaced columns show a table's scale."""
 
 _FEW_LEVELS = 10
 """Up to this many levels may be studies. More are usually people or places, which do differ."""
-_STUDIES = (10, 0.3, 3.0)
-_PEOPLE = (30, 0.9, 10.0)
-"""The rows that a level needs to be judged; and the share of a typical column's variance between
-levels, and the ratio of two levels' spreads, beyond which their scales differ."""
+
+
+class _ScaleLimits(NamedTuple):
+    """Beyond which a factor's levels count as measured on different scales."""
+
+    fewest_rows: int  # that a level needs to be judged
+    share: float  # of a typical column's variance that lies between levels
+    ratio: float  # of two levels' spreads
+
+
+_STUDIES = _ScaleLimits(fewest_rows=10, share=0.3, ratio=3.0)
+_PEOPLE = _ScaleLimits(fewest_rows=30, share=0.9, ratio=10.0)
 
 _FAR = 4.0
 """A row is far if its typical column lies this many standard deviations from the training mean."""
@@ -31,8 +41,6 @@ _STRAYS = 0.05
 """A heavy tail puts up to this share of new values that far, but within the range's own width."""
 _MATTERS = 0.1
 """A column moves the predictions if its inclusion probability is at least this."""
-_EXPECTED_SIZE = 5
-"""Without inclusion probabilities, this many columns are taken to share them evenly."""
 
 
 def constant_columns(columns: pd.Index, projection: Projection) -> list[str]:
@@ -61,28 +69,29 @@ def poor_matches(scores: Iterable[ScoreTable], p: int) -> list[str]:
     return messages
 
 
-def _view(count: int) -> slice:
-    return slice(None, None, count // _VIEW + 1)
+def _evenly_spaced(count: int) -> slice:
+    return slice(None, None, count // _SAMPLED_COLUMNS + 1)
 
 
 def other_scales(factor: Factor, training: Rows, projection: Projection) -> list[str]:
     """Levels, such as studies, whose columns were measured on different scales."""
     counts = np.bincount(factor.codes)
-    fewest, share_limit, ratio_limit = _STUDIES if len(counts) <= _FEW_LEVELS else _PEOPLE
-    if len(counts) < 2 or counts.mean() < fewest:  # small groups differ by chance
+    limits = _STUDIES if len(counts) <= _FEW_LEVELS else _PEOPLE
+    if len(counts) < 2 or counts.mean() < limits.fewest_rows:  # small groups differ by chance
         return []
-    sample = pd.DataFrame(projection.standardised(training, _view(training.X.shape[1])).T)
+    judged = counts >= limits.fewest_rows
+    sample = pd.DataFrame(projection.standardised(training, _evenly_spaced(training.X.shape[1])).T)
     by_level = sample.groupby(factor.codes)
-    varies = (by_level.max() > by_level.min())[counts >= fewest]
+    varies = (by_level.max() > by_level.min())[judged]
     # Only a measurement has a scale. A column that is constant within levels describes them.
     measured = (sample.nunique() > 2) & (varies.mean() > 0.5)
     if not measured.any():
         return []
     share = counts @ by_level.mean().loc[:, measured].to_numpy() ** 2 / len(sample)
-    spread = by_level.std()[counts >= fewest].where(varies).loc[:, measured].median(axis=1)
-    chance = np.exp(1 / np.sqrt(2 * (counts[counts >= fewest] - 1)))  # a spread's standard error
+    spread = by_level.std()[judged].where(varies).loc[:, measured].median(axis=1)
+    chance = np.exp(1 / np.sqrt(2 * (counts[judged] - 1)))  # a spread's standard error
     ratio = (spread / chance).max() / (spread * chance).min()
-    if np.median(share) < share_limit and ratio < ratio_limit:
+    if np.median(share) < limits.share and ratio < limits.ratio:
         return []
     return [
         f"The levels of {factor.name!r} seem to be measured on different scales: most columns "
@@ -110,7 +119,8 @@ def far_from_training(
             f"predictions are not to be trusted. {remedy}"
         ]
     if inclusion is None:
-        matters = np.full(len(columns), len(columns) * _MATTERS <= _EXPECTED_SIZE)
+        # The columns are taken to share the default prior's expected size evenly.
+        matters = np.full(len(columns), len(columns) * _MATTERS <= EXPECTED_SIZE)
     else:
         matters = inclusion[columns] >= _MATTERS
     values = np.hstack([new.X[:, matters], new.W])
@@ -121,8 +131,9 @@ def far_from_training(
     cells &= (cells.mean(axis=0) > _STRAYS) | (outside > np.ptp(known, axis=0) / sd)
     if not cells.any():
         return []
-    far, every = cells.any(axis=1), [*names[matters], *covariate_names]
-    culprits = [every[at] for at in np.flatnonzero(cells.any(axis=0))]
+    far = cells.any(axis=1)
+    checked = [*names[matters], *covariate_names]
+    culprits = [checked[at] for at in np.flatnonzero(cells.any(axis=0))]
     return [
         f"In {listing(culprits, 4)}, {far.sum():,} of the {len(far):,} new samples "
         f"({listing(new.index[far], 4)}) lie up to {outside.max():,.0f} standard deviations from "
@@ -131,8 +142,9 @@ def far_from_training(
 
 
 def _far_rows(new: Rows, training: Rows, projection: Projection, columns: Ints) -> Array:
-    view = np.flatnonzero(np.isfinite(projection.sd[columns]))
-    if not len(view := view[_view(len(view))]):
+    varying = np.flatnonzero(np.isfinite(projection.sd[columns]))
+    view = varying[_evenly_spaced(len(varying))]
+    if not len(view):
         return np.zeros(len(new.X), bool)
     mean, sd = projection.mean[columns[view]], projection.sd[columns[view]]
     distance, usual = (

@@ -1,15 +1,15 @@
-"""Errors, warnings and the small checks that every door shares."""
+"""Errors, warnings and the small checks of arguments that all public functions share."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from bayesieve.models.held import HELD
 
 type Floats = NDArray[np.floating[Any]]
 type Ints = NDArray[np.integer[Any]]
@@ -20,6 +20,9 @@ _OWN_FOLDERS = tuple(
     for root in (Path(__file__).parents[1], Path(__file__).parents[2])
     for name in ("bayesieve", "models", "inference")
 )
+
+_HELD: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+"""Where `warn` puts its messages inside `held_warnings`."""
 
 
 class InputError(ValueError):
@@ -32,11 +35,26 @@ class BayesieveWarning(UserWarning):
 
 def warn(messages: Iterable[str]) -> None:
     """Issue each message as a warning that points at the caller's own line."""
-    if (held := HELD.get()) is not None:
+    if (held := _HELD.get()) is not None:
         held.extend(messages)
         return
     for message in messages:
         warnings.warn(message, BayesieveWarning, skip_file_prefixes=_OWN_FOLDERS)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect the warnings that this thread would have issued.
+
+    `warnings.catch_warnings` swaps the filters of the whole process. Two threads that use it at
+    once restore each other's filters, and can leave every later warning switched off.
+    """
+    messages: list[str] = []
+    token = _HELD.set(messages)
+    try:
+        yield messages
+    finally:
+        _HELD.reset(token)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

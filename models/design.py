@@ -101,12 +101,16 @@ class Design:
         if self.standardization is not None:
             values = self.standardization.scales.apply(values, studies, columns)
         new = Rows(frame.index, values, W, factors)
-        names = frame.columns, self.covariate_names
-        warn(
-            advice.far_from_training(
-                new, self.training, self.projection, columns, *names, inclusion
-            )
+        messages = advice.far_from_training(
+            new,
+            self.training,
+            self.projection,
+            columns,
+            frame.columns,
+            self.covariate_names,
+            inclusion,
         )
+        warn(messages)
         return new
 
     def _new_covariates(self, covariates: Any, rows: pd.Index) -> Floats:

@@ -13,6 +13,9 @@ from bayesieve.models.inputs.labels import Levels
 MAX_TERMS = 2_000
 """The most slopes, or columns of Z, in one random effect."""
 
+_LARGEST_TERM = 1e6
+"""A slope or a column of Z beyond this is far outside the scale of any prior on its variance."""
+
 
 @dataclass(frozen=True, eq=False)
 class RandomEffect:
@@ -103,6 +106,17 @@ class Factor:
         return self.name.replace("/", "_").replace(":", "_")
 
     @property
+    def effects_name(self) -> str:
+        """The name of U in PyMC and ArviZ."""
+        return f"U_{self.key}"
+
+    @property
+    def covariance_name(self) -> str:
+        """The name of A in PyMC and ArviZ."""
+        kind = "variance" if self.covariance_prior is None else "covariance"
+        return f"{kind}_{self.key}"
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of U: levels by terms, or levels alone for a plain random intercept."""
         plain = self.terms == ("intercept",) and self.covariance_prior is None
@@ -131,9 +145,9 @@ def tables(groups: Any) -> list[Any]:
     """Every table inside any form of `groups=`."""
     if _is_several(groups):
         return [table for item in groups for table in tables(item)]
-    return (
-        [groups.groups, groups.slopes, groups.Z] if isinstance(groups, RandomEffect) else [groups]
-    )
+    if isinstance(groups, RandomEffect):
+        return [groups.groups, groups.slopes, groups.Z]
+    return [groups]
 
 
 def as_effects(groups: Any, rows: pd.Index, by_label: bool = True) -> tuple[RandomEffect, ...]:
@@ -159,13 +173,15 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
         design = _design(effect)
         if not design.shape[1]:
             raise InputError("Z has no columns.")
-        if (largest := design.abs().max()).max() > 1e6:
+        if (largest := design.abs().max()).max() > _LARGEST_TERM:
             raise InputError(
                 f"The random effect's term {largest.idxmax()!r} reaches {largest.max():.3g}, far "
                 "outside the scale of its prior. Standardise it."
             )
         if design.shape[1] > MAX_TERMS:
-            raise InputError(f"A random effect has {design.shape[1]:,} terms; the limit is 2,000.")
+            raise InputError(
+                f"A random effect has {design.shape[1]:,} terms; the limit is {MAX_TERMS:,}."
+            )
         labels = _labels(effect, effect, len(design))
         levels, codes = np.unique(labels, return_inverse=True)
         name = _name(effect)
@@ -176,8 +192,17 @@ def factors(effects: tuple[RandomEffect, ...], default: tuple[float, float]) -> 
         if name in (earlier.name for earlier in built):
             name = f"{name}_{len(built) + 1}"
         terms = tuple(map(str, design.columns))
-        priors = _priors(effect, len(terms), default)
-        built.append(Factor(name, tuple(levels.tolist()), terms, codes, design.to_numpy(), *priors))
+        variance_prior, covariance_prior = _priors(effect, len(terms), default)
+        factor = Factor(
+            name=name,
+            levels=tuple(levels.tolist()),
+            terms=terms,
+            codes=codes,
+            design=design.to_numpy(),
+            variance_prior=variance_prior,
+            covariance_prior=covariance_prior,
+        )
+        built.append(factor)
     return tuple(built)
 
 
@@ -189,9 +214,9 @@ def in_training_order(
         raise InputError(
             f"groups has {len(effects)} factors, but the model was fitted with {len(trained)}."
         )
-    by_name = {_parts(_name(effect)): effect for effect in effects}
-    if all(_parts(factor.name) in by_name for factor in trained):
-        return tuple(_in_order(by_name[_parts(f.name)], f.name.split(":")) for f in trained)
+    by_name = {_nested_names(_name(effect)): effect for effect in effects}
+    if all(_nested_names(factor.name) in by_name for factor in trained):
+        return tuple(_in_order(by_name[_nested_names(f.name)], f.name.split(":")) for f in trained)
     return effects
 
 
@@ -202,7 +227,8 @@ def on_new_rows(
     n: int,
 ) -> tuple[Factor, ...]:
     """The trained factors on new rows. Without effects, every row is of a new level."""
-    built, effects = [], effects or (RandomEffect(),) * len(trained)
+    effects = effects or (RandomEffect(),) * len(trained)
+    built = []
     for factor, known, effect in zip(trained, trained_effects, effects, strict=True):
         design = _design(effect, n).rename(columns=str)
         if not set(factor.terms) <= set(design.columns):
@@ -222,7 +248,7 @@ def _fractional(groups: pd.DataFrame | None) -> bool:
     return groups is not None and bool((groups.select_dtypes("float") % 1).to_numpy().any())
 
 
-def _parts(name: str) -> frozenset[str]:
+def _nested_names(name: str) -> frozenset[str]:
     return frozenset(name.split(":"))
 
 
@@ -287,10 +313,8 @@ def _priors(
         raise InputError(
             f"covariance_prior must be a pair (degrees of freedom, scale), not {wishart!r}."
         )
-    freedom, scale = (
-        positive_number("The degrees of freedom", wishart[0]),
-        np.array(wishart[1], float),
-    )
+    freedom = positive_number("The degrees of freedom", wishart[0])
+    scale = np.array(wishart[1], float)
     if scale.ndim == 0:
         scale = scale * np.eye(terms)
     symmetric = scale.shape == (terms, terms) and np.allclose(scale, scale.T)

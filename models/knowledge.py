@@ -22,6 +22,9 @@ type KnowledgeRule = Literal["average", "best"]
 
 KNOWLEDGE_RULES = ("average", "best")
 
+LONGEST_PATH = 255
+"""A table of distances has one byte for each pair."""
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
@@ -60,16 +63,20 @@ class ScoreTable:
         """f(γ) as it is defined, for the PyMC model. The engines have faster ways."""
         rows = self.index[subset][self.index[subset] > 0]
         if self.kind == "cover" and len(rows):
-            from scipy.optimize import LinearConstraint, milp
-
-            each, covered = np.ones(self.table.shape[1]), LinearConstraint(self.table[rows], 1)
-            return float(
-                np.round(milp(each, integrality=each.astype(int), constraints=covered).fun or 0) - 1
-            )
+            return _least_cover(self.table[rows]) - 1
         pairs = self.table[np.ix_(rows, rows)]
         if not pairs.any():
             return 0.0
         return float(pairs.sum() if self.kind == "edges" else pairs[pairs > 0].mean() - 1)
+
+
+def _least_cover(members: Array) -> float:
+    """The fewest pathways that cover all rows of this membership table, as an integer program."""
+    from scipy.optimize import LinearConstraint, milp
+
+    cost = np.ones(members.shape[1])
+    best = milp(cost, integrality=cost.astype(int), constraints=LinearConstraint(members, lb=1))
+    return float(np.round(best.fun or 0))
 
 
 def is_given(scores: Sequence[ScoreTable]) -> bool:
@@ -96,10 +103,6 @@ class Score(ABC):
             raise InputError(
                 f"strength must be a number or a range (low, high), not {self.strength!r}."
             )
-        if hasattr(self, "pathways"):
-            object.__setattr__(self, "pathways", _checked_pathways(self.pathways))
-        if hasattr(self, "graph"):
-            object.__setattr__(self, "graph", _checked_graph(self.graph))
 
     def __repr__(self) -> str:
         return f"{self.name or type(self).__name__}(strength={self.strength})"
@@ -114,7 +117,8 @@ class Score(ABC):
 
     def bind(self, columns: pd.Index) -> ScoreTable:
         """Match the source to these columns, ignoring case unless that would merge columns."""
-        name, labels = self.name or type(self).__name__, [str(label) for label in columns]
+        name = self.name or type(self).__name__
+        labels = [str(label) for label in columns]
         fold = str.casefold if len({s.casefold() for s in labels}) == len(labels) else str
         known = set(self._names())
         keys = {fold(str(member)) for member in known}
@@ -125,7 +129,7 @@ class Score(ABC):
                 f"{listing(sorted(map(str, known)), 3)}; X has {listing(columns, 3)}. "
                 "Use the same kind of identifier in both."
             )
-        index = np.cumsum(named) * named
+        index = np.where(named, np.cumsum(named), 0)
         rows = {fold(label): int(row) for label, row in zip(labels, index, strict=True)}
         kind, table = self._table(lambda member: rows.get(fold(str(member)), 0), index.max() + 1)
         ends = np.ravel(self.strength)
@@ -176,6 +180,10 @@ class PathwayCount(Score):
 
     pathways: Pathways
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "pathways", _checked_pathways(self.pathways))
+
     def _names(self) -> Iterable[Hashable]:
         return (member for members in self.pathways.values() for member in members)
 
@@ -217,6 +225,11 @@ class PathwayDistance(Score):
     pathways: Pathways
     graph: nx.Graph[Any]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "pathways", _checked_pathways(self.pathways))
+        object.__setattr__(self, "graph", _checked_graph(self.graph))
+
     def _names(self) -> Iterable[Hashable]:
         return (m for members in self._on_graph() for m in members)
 
@@ -249,8 +262,10 @@ class PathwayDistance(Score):
             nodes = [position[member] for member in members]
             steps = shortest_path(adjacency[nodes][:, nodes], unweighted=True, indices=measured)
             steps = np.nan_to_num(steps[:, measured], posinf=0)
-            if steps.max() > 255:
-                raise InputError("A pathway has a path of over 255 steps, which is the limit.")
+            if steps.max() > LONGEST_PATH:
+                raise InputError(
+                    f"A pathway has a path of over {LONGEST_PATH} steps, which is the limit."
+                )
             block = np.ix_(own_rows[measured], own_rows[measured])
             # 0 stands for no path; one less, it wraps to 255 and loses every comparison.
             table[block] = np.minimum(table[block] - 1, steps.astype(np.uint8) - 1) + 1
@@ -276,6 +291,10 @@ class MRF(Score):
     """
 
     graph: nx.Graph[Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "graph", _checked_graph(self.graph))
 
     def _names(self) -> Iterable[Hashable]:
         return self.graph

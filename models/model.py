@@ -1,13 +1,14 @@
 """A model as the engines read it: frozen, and made of checked parts."""
 
 import inspect
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
-from bayesieve.models.checks import Floats, InputError
+from bayesieve.models.checks import Floats, InputError, Ints, listing
 from bayesieve.models.design import Design
 from bayesieve.models.effects import Factor, RandomEffect
 from bayesieve.models.families.base import Family
@@ -29,7 +30,7 @@ class Candidates:
     subset_prior: SubsetPrior  # `prior`, bound to the columns
     scores: tuple[ScoreTable, ...]  # `knowledge`, likewise
     warnings: tuple[str, ...]
-    following: dict[str, Any]  # arguments as given, where their meaning follows the data
+    as_given: dict[str, Any]  # the arguments prior and g, whose defaults follow the data
 
     @property
     def X(self) -> pd.DataFrame:
@@ -71,7 +72,15 @@ class Candidates:
     def default_cap(self) -> int | None:
         """The size at which the prior stops, if the default chose that and the user did not."""
         largest = self.subset_prior.sizes[-1]
-        return largest if self.following["prior"] is None and largest < len(self.columns) else None
+        return largest if self.as_given["prior"] is None and largest < len(self.columns) else None
+
+    def positions(self, names: Iterable[Hashable]) -> Ints:
+        """Where these columns are. A name that is not a column is refused."""
+        wanted = names if isinstance(names, pd.Index) else pd.Index(list(names))
+        positions = self.columns.get_indexer(wanted)
+        if (positions < 0).any():
+            raise InputError(f"The model has no columns {listing(wanted[positions < 0])}.")
+        return positions
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this very model again, whatever the defaults become."""
@@ -86,7 +95,8 @@ class Candidates:
             for source, score in zip(self.knowledge, self.scores, strict=True)
         ]
         groups = [f"{factor.name} ({len(factor.levels):,} levels)" for factor in self.factors]
-        per_column, within = self.subset_prior.by_column.any(), self.design.standardization
+        per_column = self.subset_prior.by_column.any()
+        within = self.design.standardization
         every = {
             "samples": f"{len(self.X):,}",
             "columns": f"{len(self.columns):,}",
@@ -152,7 +162,8 @@ class Regression(Candidates):
     def replace(self, **changes: Any) -> Self:
         """The same model with some arguments changed. Defaults follow the new data."""
         own = self.arguments()
-        new = own | {name: value for name, value in self.following.items() if name in own} | changes
+        as_given = {name: value for name, value in self.as_given.items() if name in own}
+        new = own | as_given | changes
         groups, within = new["groups"], self.design.standardization
         if isinstance(groups, tuple) and groups and isinstance(groups[-1], Studies):
             new["groups"] = groups[:-1]

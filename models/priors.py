@@ -40,9 +40,15 @@ class SubsetPrior:
         typical = logit(np.clip(expit(self.by_column).mean(), 1e-300, 1 - 1e-16))
         return np.asarray(softmax(self.by_size + np.arange(p + 1) * typical + _log_choose(p)))
 
+    def mean_size(self) -> float:
+        """The number of columns that it expects."""
+        mass = self.size_probabilities()
+        return float(mass @ np.arange(len(mass)))
+
     def draw(self, rng: np.random.Generator, largest: int) -> Ints:
         """One sorted subset from the prior, given that it has at most `largest` columns."""
-        p, largest = len(self.by_column), min(largest, self.sizes[-1])
+        p = len(self.by_column)
+        largest = min(largest, self.sizes[-1])
         sums = _log_symmetric_sums(self.by_column, largest) if self.by_column.any() else None
         counts = _log_choose(p)[: largest + 1] if sums is None else sums[:, -1]
         size = int(np.argmax(self.by_size[: largest + 1] + counts + rng.gumbel(size=largest + 1)))

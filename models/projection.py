@@ -12,6 +12,12 @@ from bayesieve.models.effects import Factor
 DEPENDENT = 1e-10
 """A column is dependent if other columns leave less than this share of its sum of squares."""
 
+_ROUNDING = 1e-14
+"""A column is constant if its spread is below this share of its mean."""
+
+_BLOCK_NUMBERS = 2**20
+"""In one slice of `blocks`: more would leave the cache, and fewer show NumPy's overhead."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -50,10 +56,11 @@ def independent(vectors: Floats, most: int | None = None) -> tuple[list[int], Fl
 def first_independent(design: Callable[[Ints], Floats], columns: Ints, size: int) -> Ints:
     """The first `size` of `columns` that are independent, reading no more of them than needed."""
     kept = columns[:0]
-    for start in range(0, len(columns), 4 * size + 1):
+    step = 4 * size + 1  # with room for dependent ones, so that one step is usually enough
+    for start in range(0, len(columns), step):
         if len(kept) == size:
             break
-        kept = np.append(kept, columns[start : start + 4 * size + 1])
+        kept = np.append(kept, columns[start : start + step])
         kept = kept[independent(design(kept), size)[0]]
     return kept
 
@@ -94,12 +101,11 @@ class Projection:
             if W.size:
                 centred -= basis @ loadings[:, block]
             left[block] = np.einsum("ij,ij->j", centred, centred)
-        varies = np.sqrt(total / n) > 1e-14 * np.abs(mean)  # above the rounding of the mean
+        varies = np.sqrt(total / n) > _ROUNDING * np.abs(mean)
         sd = np.where(varies, np.sqrt(total / (n - 1)), np.inf)
         length = np.where(varies & (left > DEPENDENT * total), np.sqrt(left), np.inf)
-        return cls(
-            w_mean, w_sd, np.linalg.inv(triangle) / w_sd[:, None], mean, sd, loadings, length
-        )
+        w_whitener = np.linalg.inv(triangle) / w_sd[:, None]
+        return cls(w_mean, w_sd, w_whitener, mean, sd, loadings, length)
 
     def nuisance(self, rows: Rows) -> Floats:
         """(n, 1 + k): the constant and W, orthonormal on the training rows but for the constant."""
@@ -120,7 +126,7 @@ class Projection:
 
 def blocks(count: int, width: int) -> list[slice]:
     """Slices of `count` items of `width` numbers each, about a million numbers to a slice."""
-    step = max(1, 2**20 // max(width, 1))
+    step = max(1, _BLOCK_NUMBERS // max(width, 1))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
@@ -137,7 +143,8 @@ def product_design(
     columns = np.hstack([projection.standardised(r, subset) for r in (training, rows)])
     terms, degrees = np.ones((1, columns.shape[1])), np.zeros(1, int)
     for column in columns:
-        terms, degrees = np.vstack([terms, terms * column]), np.append(degrees, degrees + 1)
+        terms = np.vstack([terms, terms * column])
+        degrees = np.append(degrees, degrees + 1)
         if len(terms) > n:  # multiples of a dependent term are dependent too, so prune now
             kept, _ = independent(unit_rows(terms[:, :n]))
             terms, degrees = terms[kept], degrees[kept]

@@ -8,7 +8,7 @@ from importlib import import_module
 from io import TextIOWrapper
 
 from bayesieve.cli.arguments import command_parser
-from bayesieve.cli.messages import say
+from bayesieve.cli.messages import INTERRUPTED, REFUSED, say
 from bayesieve.models.checks import InputError
 
 
@@ -26,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(getattr(module, options.command)(options))
         except (InputError, OSError) as error:
             say("error", error)
-            return 2
+            return REFUSED
         except MemoryError:
             say("error", "The machine ran out of memory. Use fewer columns, or fewer --cores.")
-            return 2
+            return REFUSED
         except KeyboardInterrupt:
             say("error", "Interrupted.")
-            return 130
+            return INTERRUPTED

@@ -1,6 +1,7 @@
 """`bayesieve demo`: the bundled tumours under the default model, and a check of the sampler."""
 
 from argparse import Namespace
+from math import comb
 from pathlib import Path
 
 import bayesieve as bs
@@ -10,6 +11,11 @@ from bayesieve.models.checks import listing, whole_number
 
 LARGEST_Z = 4.0
 """A right sampler passes it on one of twelve genes in about one run of a thousand."""
+
+_CHECKED_GENES, _CHECKED_SIZE = 12, 3
+"""Few enough that every subset is integrated in seconds."""
+
+_BAR_WIDTH = 30
 
 
 def demo(options: Namespace) -> int:
@@ -21,7 +27,7 @@ def demo(options: Namespace) -> int:
     X, y, study = bs.datasets.breast_er()
     ranked = X[X.corrwith(y).abs().sort_values(ascending=False).index]
     if options.genes is not None:
-        X = ranked.iloc[:, : whole_number("--genes", options.genes, 12)]
+        X = ranked.iloc[:, : whole_number("--genes", options.genes, _CHECKED_GENES)]
     print(
         f"Which of {X.shape[1]:,} genes explain estrogen-receptor status in {len(X)} "
         f"tumours from {study.nunique()} studies?\n"
@@ -31,13 +37,19 @@ def demo(options: Namespace) -> int:
     post = bs.sample(bs.ProbitMixed(X, y, groups=study), **run)
     print(f"\n{post.description}\n\n{'gene':<10} probability ± standard error")
     for gene, row in post.summary().head(10).iterrows():
-        print(f"{gene:<10} {row['pip']:.3f} ± {row['mcse']:.3f}  {'#' * round(30 * row['pip'])}")
+        bar = "#" * round(_BAR_WIDTH * row["pip"])
+        print(f"{gene:<10} {row['pip']:.3f} ± {row['mcse']:.3f}  {bar}")
     print(
         f"\nSelected at a false discovery rate of 0.1: {listing(post.select(0.1).index) or 'none'}."
     )
 
-    print("\nIs the sampler right? On 12 genes, all 220 subsets of 3 can be computed.", flush=True)
-    small = bs.ProbitMixed(ranked.iloc[:, :12], y, groups=study, prior=bs.FixedSize(3))
+    print(
+        f"\nIs the sampler right? On {_CHECKED_GENES} genes, all "
+        f"{comb(_CHECKED_GENES, _CHECKED_SIZE)} subsets of {_CHECKED_SIZE} can be computed.",
+        flush=True,
+    )
+    few = ranked.iloc[:, :_CHECKED_GENES]
+    small = bs.ProbitMixed(few, y, groups=study, prior=bs.FixedSize(_CHECKED_SIZE))
     table = bs.compare(bs.sample(small, **run), bs.exact(small, **run))
     largest = table["z"].abs().max(skipna=False)
     agree = bool(largest <= LARGEST_Z)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import bayesieve as bs
 from bayesieve.cli.engine import run
+from bayesieve.cli.messages import INTERRUPTED
 from bayesieve.cli.model import build_model
 from bayesieve.cli.output import check_free, unused, write_csv
 from bayesieve.models.checks import listing, probability
@@ -35,4 +36,4 @@ def fit(options: Namespace) -> int:
     print(f"\n{post.description}\n{table[['pip', 'mcse']].head(10).round(4).to_string()}\n")
     print(f"Selected at a false discovery rate of {options.fdr:g}: {listing(selected) or 'none'}.")
     print(f"Wrote {summary}, {result} and {report}.")
-    return 130 if post.info.get("stopped") == "interrupt" else 0
+    return INTERRUPTED if post.info.get("stopped") == "interrupt" else 0

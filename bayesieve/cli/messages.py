@@ -3,6 +3,9 @@
 import re
 import sys
 
+REFUSED, INTERRUPTED = 2, 130
+"""Exit statuses: argparse's for bad input, and the shell's for Ctrl-C."""
+
 # Messages are written for Python. These make their remedies the command line's.
 _AS_OPTIONS = {
     r"\binteractions=True": "--interactions",

@@ -17,6 +17,8 @@ from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior, default_prior
 
+_ALIASES = {"linear": "gaussian"}
+
 
 def build_model(options: Namespace) -> Regression:
     """Read the files, and give each column its role."""
@@ -49,7 +51,7 @@ def build_model(options: Namespace) -> Regression:
         "knowledge_rule": options.knowledge_rule,
         "standardize_within": known[within] if within else None,
     }
-    name = {"linear": "gaussian"}.get(options.family, options.family)
+    name = _ALIASES.get(options.family, options.family)
     family = as_family(name) if name else suggested(y, options.positive is not None)
     if y.dtype.kind == "f" and (y % 1 == 0).all() and y.nunique() == 2:
         y = y.astype(int)  # so that the classes are written as they were read
@@ -67,7 +69,8 @@ def _dropped(what: str, incomplete: pd.Series) -> pd.Index:
 def _refuse_ids(first: pd.Series) -> None:
     """Numbers that label the samples must not be fitted in silence."""
     steps = np.diff(np.sort(first))
-    counting = steps.all() and (first.is_monotonic_increasing or steps.max(initial=1) == 1)
+    distinct, consecutive = steps.all(), steps.max(initial=1) == 1
+    counting = distinct and (first.is_monotonic_increasing or consecutive)
     if ID_NAME.fullmatch(str(first.name)) or (counting and (first % 1 == 0).all()):
         raise InputError(
             f"The first column, {first.name!r}, looks like sample ids. Pass "

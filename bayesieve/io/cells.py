@@ -19,7 +19,7 @@ _NAME_THE_MARK = "Say which is the decimal mark with decimal='.' or decimal=','.
 
 
 @dataclass(frozen=True)
-class Block:
+class CellBlock:
     """Some whole rows of data: an Arrow array of their cells, and their labels."""
 
     cells: Any
@@ -48,7 +48,7 @@ class Body:
     label: int | None
     data: list[int]
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[CellBlock]:
         """All rows, from the top."""
         width, done = len(self.grid.header), 0
         keep = np.isin(np.arange(width), self.data)
@@ -58,12 +58,12 @@ class Body:
             rows: Sequence[str] | range = range(done, done + count)
             if self.label is not None:
                 rows = cells[self.label :: width].to_pylist()
-            yield Block(cells.filter(np.tile(keep, count)), rows, columns)
+            yield CellBlock(cells.filter(np.tile(keep, count)), rows, columns)
             done += count
 
 
 @dataclass(frozen=True)
-class Decimal:
+class DecimalMark:
     """A decimal mark, and the cell that proved it, if the user did not name it."""
 
     mark: str
@@ -77,7 +77,7 @@ def _is_number(cells: Any, mark: str) -> Array:
     return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
-def find_decimal(body: Body, separator: str) -> Decimal:
+def find_decimal(body: Body, separator: str) -> DecimalMark:
     """The decimal mark that the cells prove. Where 1,234 could be either number, it is an error."""
     doubtful = None
     has_whole = np.zeros(len(body.data), bool)
@@ -92,7 +92,7 @@ def find_decimal(body: Body, separator: str) -> Decimal:
         point, comma = _is_number(block.cells, "."), _is_number(block.cells, ",")
         for mark, proof in ((".", point & ~comma), (",", comma & ~point)):
             if proof.any():
-                return Decimal(mark, block.example(proof))
+                return DecimalMark(mark, block.example(proof))
         dots = point & np.asarray(pc.match_substring(block.cells, "."))
         unclear = point & np.asarray(pc.match_substring(block.cells, ","))
         if separator == ";":
@@ -110,11 +110,11 @@ def find_decimal(body: Body, separator: str) -> Decimal:
             f"{body.grid.path} has numbers such as {doubtful}, where the mark may separate "
             f"decimals or thousands. {_NAME_THE_MARK}"
         )
-    return Decimal(".")
+    return DecimalMark(".")
 
 
 def typed(
-    body: Body, decimal: Decimal, missing: Sequence[str] = (), transpose: bool = False
+    body: Body, decimal: DecimalMark, missing: Sequence[str] = (), transpose: bool = False
 ) -> pd.DataFrame:
     """The body as a frame, with its labels as written.
 
@@ -147,7 +147,7 @@ def typed(
 
 
 def _scan(
-    body: Body, decimal: Decimal, missing: Sequence[str], transpose: bool, wordy: Array
+    body: Body, decimal: DecimalMark, missing: Sequence[str], transpose: bool, wordy: Array
 ) -> tuple[Array, list[Any], Array, Array] | None:
     """The numbers, the row labels, and the flat places and text of the cells of text variables.
 
@@ -181,7 +181,7 @@ def _scan(
 
 
 def _numbers(
-    path: Path, block: Block, decimal: Decimal, missing: Sequence[str]
+    path: Path, block: CellBlock, decimal: DecimalMark, missing: Sequence[str]
 ) -> tuple[Array, Array]:
     """Each cell's number or NaN, and whether it is a word."""
     values = _plain_numbers(block.cells) if decimal.mark == "." else None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.io import coding, delimited, grid
-from bayesieve.io.cells import Body, Decimal, typed
+from bayesieve.io.cells import Body, DecimalMark, typed
 from bayesieve.io.files import TextFile
 from bayesieve.io.labels import check_names
 from bayesieve.models.checks import InputError, listing, warn
@@ -113,7 +113,7 @@ def _measurements(file: TextFile, begin: int, count: int) -> pd.DataFrame:
         return delimited.blocks(path, below(line), "\t", len(header), line + 1)
 
     body = Body(grid.Grid(path, header, [], blocks, count), 0, list(range(1, len(header))))
-    X = typed(body, Decimal("."), transpose=True)
+    X = typed(body, DecimalMark("."), transpose=True)
     check_names(path, "column", X.index)
     check_names(path, "row", X.columns)
     return X
@@ -150,7 +150,7 @@ def _samples(path: Path, notes: list[str], accessions: list[str], codes: list[st
     if not columns:
         return pd.DataFrame(index=pd.Index(accessions))
     table = grid.from_rows(path, ["", *columns], rows)
-    return typed(Body(table, 0, list(range(1, len(columns) + 1))), Decimal("."), codes)
+    return typed(Body(table, 0, list(range(1, len(columns) + 1))), DecimalMark("."), codes)
 
 
 def _by_key(path: Path, notes: list[str], accessions: list[str]) -> _Notes:

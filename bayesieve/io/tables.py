@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.io import annotation, coding, delimited, files, grid, labels
-from bayesieve.io.cells import Body, Decimal, find_decimal, typed
+from bayesieve.io.cells import Body, DecimalMark, find_decimal, typed
 from bayesieve.io.grid import Grid
 from bayesieve.io.h5ad import read_h5ad
 from bayesieve.io.parquet import read_parquet
@@ -185,10 +185,10 @@ def _body(request: _Request, grid: Grid) -> Body:
     return Body(grid, label, data)
 
 
-def _decimal(request: _Request, body: Body, separator: str | None) -> Decimal:
+def _decimal(request: _Request, body: Body, separator: str | None) -> DecimalMark:
     if separator is not None:
-        return Decimal(request.decimal) if request.decimal else find_decimal(body, separator)
-    decimal = Decimal(".") if request.decimal == "." else find_decimal(body, ",")
+        return DecimalMark(request.decimal) if request.decimal else find_decimal(body, separator)
+    decimal = DecimalMark(".") if request.decimal == "." else find_decimal(body, ",")
     if decimal.mark == ",":
         raise InputError(
             f"{request.path} holds numbers as text, with decimal commas. Convert them to numbers "

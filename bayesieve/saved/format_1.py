@@ -34,7 +34,8 @@ _LAYOUT = Layout(
 
 def migrated(saved: dict[str, Any]) -> Saved:
     """From the decoded manifest of a format-1 file."""
-    arguments, info, said = dict(saved["arguments"]), dict(saved["info"]), saved["warnings"]
+    arguments, info = dict(saved["arguments"]), dict(saved["info"])
+    said = saved["warnings"]
     if arguments["covariates"] is not None:
         arguments["covariates"] = _with_levels_apart(arguments["covariates"])
     if "groups" in arguments:
@@ -53,7 +54,7 @@ def migrated(saved: dict[str, Any]) -> Saved:
     p = arguments["X"].shape[1]
     if arguments["g"] is None:
         arguments["g"] = "n"
-    if arguments["prior"] is None:
+    if arguments["prior"] is None:  # the default of that time: `default_prior` may change
         arguments["prior"] = BetaBinomial.expecting(min(5, p / 2), of=p)
     if "y" in arguments:  # a term of the user's own model has one fixed source, and no rule
         arguments["knowledge_rule"] = "best"

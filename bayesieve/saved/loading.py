@@ -9,8 +9,7 @@ from bayesieve.inference.results.posterior import Posterior
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.model import Linear, Model, ProbitMixed
-from bayesieve.models.checks import InputError, warn
-from bayesieve.models.held import held_warnings
+from bayesieve.models.checks import InputError, held_warnings, warn
 from bayesieve.models.inputs.building import candidates
 from bayesieve.models.model import Candidates
 from bayesieve.saved import format_1

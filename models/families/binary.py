@@ -24,7 +24,8 @@ class Binary(Family):
     def code(self, y: pd.Series, positive: Any, design: Design) -> Response:
         """0 and 1, with the labels that stand for them."""
         values = zeros_and_ones(y, positive)
-        return Response(values, tuple(y[values == side].iloc[:1].tolist()[0] for side in (0, 1)))
+        first_of_each = y.iloc[[int(values.argmin()), int(values.argmax())]]
+        return Response(values, tuple(first_of_each.tolist()))
 
     def draw(self, eta: Floats, parameters: Parameters, rng: np.random.Generator) -> Array:
         """0 or 1 for each η."""

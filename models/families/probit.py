@@ -50,13 +50,17 @@ class Probit(Binary):
     def summed_log_likelihood(self, y: Floats, eta: Floats, parameters: Parameters) -> Floats:
         """By table, at a fraction of the cost of `log_ndtr`."""
         position = eta * ((2 * y - 1) * _STEPS)
-        far = position < -_EDGE * _STEPS if position.min() < -_EDGE * _STEPS else None
-        beyond = None if far is None else log_ndtr(position[far] / _STEPS)
-        np.clip(position, -_EDGE * _STEPS, _EDGE * _STEPS, out=position)
-        position += _EDGE * _STEPS
+        end = _EDGE * _STEPS
+        far = beyond = None
+        if position.min() < -end:
+            far = position < -end
+            beyond = log_ndtr(position[far] / _STEPS)
+        np.clip(position, -end, end, out=position)
+        position += end
         whole = np.floor(position)
         position -= whole
-        knot, (constant, slope, bend) = whole.astype(np.intp), _log_cdf_table()
+        knot = whole.astype(np.intp)
+        constant, slope, bend = _log_cdf_table()
         values = bend.take(knot, out=whole, mode="clip")
         values *= position
         values += slope.take(knot, mode="clip")

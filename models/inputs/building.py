@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesieve.models import advice, effects
@@ -97,19 +98,17 @@ def regression(
     )
     if not intercept:
         _refuse_a_hidden_intercept(design)
-    selection, response = (
-        _with_priors(design, prior, g, knowledge),
-        family.code(y, positive, design),
-    )
-    said = list(selection.warnings)
+    selection = _with_priors(design, prior, g, knowledge)
+    response = family.code(y, positive, design)
+    messages = list(selection.warnings)
     for factor in design.training.factors:
-        said += advice.other_scales(factor, design.training, design.projection)
+        messages += advice.other_scales(factor, design.training, design.projection)
     if not intercept:
         measured = response.values if family.has_sigma else None
-        said += origin.check(design.projection, len(y), measured, interactions, check_centring)
-    warn(said)
+        messages += origin.check(design.projection, len(y), measured, interactions, check_centring)
+    warn(messages)
     return Regression(
-        **parts(selection, warnings=tuple(said)),
+        **parts(selection, warnings=tuple(messages)),
         family=family,
         y=y,
         response=response.values,
@@ -159,7 +158,8 @@ def _design(X: Any, rows: pd.Index | None, covariates: Any, within: Any = None) 
 
 def _spanning(coded: pd.DataFrame) -> tuple[pd.Index, Floats]:
     """Only the span of W matters, so columns that add nothing to it are left out."""
-    centred = (coded - coded.mean()).to_numpy() * (coded.nunique() > 1).to_numpy()
+    varies = (coded.nunique() > 1).to_numpy()
+    centred = np.where(varies, (coded - coded.mean()).to_numpy(), 0.0)  # not left to rounding
     names = coded.columns[independent(unit_rows(centred.T))[0]]
     if len(names) > len(coded) - _FEWEST_ROWS:
         raise InputError(
@@ -193,7 +193,7 @@ def _with_priors(
     design: Design, prior: Prior | None, g: float | str | None, knowledge: Knowledge
 ) -> Candidates:
     n, p = design.X.shape
-    following = {"prior": prior, "g": g}
+    as_given = {"prior": prior, "g": g}
     if prior is None:
         cap = cap_with_interactions(p, design.freedom) if design.interactions else None
         prior = default_prior(p, cap)
@@ -214,9 +214,9 @@ def _with_priors(
     names = [score.name for score in scores]
     if len(set(names)) < len(names):
         raise InputError(f"Sources share a name ({listing(names)}). Give each its own name=.")
-    said = [] if design.standardization is None else design.standardization.scales.warnings()
-    said += advice.constant_columns(design.columns, design.projection)
-    said += advice.poor_matches(scores, p)
+    messages = [] if design.standardization is None else design.standardization.scales.warnings()
+    messages += advice.constant_columns(design.columns, design.projection)
+    messages += advice.poor_matches(scores, p)
     return Candidates(
         design=design,
         slab=as_slab(g, n, p),
@@ -224,8 +224,8 @@ def _with_priors(
         knowledge=sources,
         subset_prior=prior.bind(design.columns),
         scores=scores,
-        warnings=tuple(said),
-        following=following,
+        warnings=tuple(messages),
+        as_given=as_given,
     )
 
 

@@ -5,9 +5,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.checks import InputError, listing, warn
+from bayesieve.models.checks import InputError, listing
 from bayesieve.models.inputs.labels import positions, unified
-from bayesieve.models.inputs.scaling import Scales
 
 MAX_CELLS = 500_000_000
 """The largest table taken, in rows times columns. A fit needs about 20 bytes a cell."""
@@ -30,6 +29,11 @@ def row_labels(*inputs: object) -> pd.Index | None:
         if hasattr(item, "obs_names"):
             return cast(pd.Index, item.obs_names)
     return None
+
+
+def has_column_names(table: object) -> bool:
+    """Whether it is a pandas, Polars or AnnData table, and not a plain array."""
+    return hasattr(table, "columns") or hasattr(table, "var_names")
 
 
 def as_frame(name: str, table: Any) -> pd.DataFrame:
@@ -162,7 +166,7 @@ def vector(name: str, values: Any, rows: pd.Index) -> pd.Series:
 
 def same_columns(name: str, table: Any, columns: pd.Index) -> pd.DataFrame:
     """The training columns of new data: by name, or by position for a plain array."""
-    named = hasattr(table, "columns") or hasattr(table, "var_names")
+    named = has_column_names(table)
     frame = as_frame(name, table)
     if frame.shape == (len(columns), 1) and not named and len(columns) > 1:
         frame = frame.T  # a vector with one value per column is one row
@@ -187,27 +191,3 @@ def is_part_of(part: Any, whole: pd.DataFrame | pd.Series | None) -> bool:
     if part is whole or whole is None or not isinstance(part, pd.DataFrame | pd.Series):
         return part is whole
     return bool(pd.util.hash_pandas_object(part).isin(pd.util.hash_pandas_object(whole)).all())
-
-
-def standardize_within(X: Any, groups: Any) -> pd.DataFrame:
-    """Give each column mean 0 and standard deviation 1 within each group.
-
-    To fit studies that were measured on different scales, prefer the models' argument
-    `standardize_within=`, which scales new samples too. A column that is constant within every
-    group is left as it is, and one that is constant within some becomes 0 there. Both give a
-    warning.
-
-    Examples
-    --------
-    >>> bs.standardize_within([[1.0], [3.0], [10.0], [30.0]], list("aabb"))[0].round(2).tolist()
-    [-0.71, 0.71, -0.71, 0.71]
-    """
-    frame = measurements("X", as_frame("X", X))
-    rows = row_labels(X, groups)
-    labels = vector("groups", groups, frame.index if rows is None else rows)
-    if len(labels) != len(frame):
-        raise InputError(f"groups has {len(labels):,} rows, but X has {len(frame):,}.")
-    scales = Scales.learn(frame, labels)
-    warn(scales.warnings())
-    scaled = scales.apply(frame.to_numpy(), labels)
-    return pd.DataFrame(scaled, labels.index, frame.columns, copy=False)

@@ -151,6 +151,7 @@ def unified(column: pd.Series) -> pd.Series:
     """A column of mixed types, with each label in the form in which it first comes."""
     if column.dtype != object or column.map(type).nunique() < 2:
         return column
-    levels, first = Levels(column), dict[str | None, Any]()
+    levels = Levels(column)
+    first: dict[str | None, Any] = {}
     cells = [first.setdefault(levels.find(label), label) for label in column]
     return pd.Series(cells, column.index, dtype=object, name=column.name)

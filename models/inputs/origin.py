@@ -35,7 +35,12 @@ def check(
     """Refuse, or else warn of, data whose origin is lost. `y` is None unless it is measured."""
     if _is_kept(projection, y, products, _ROUNDING if refuse else _CHANCE / np.sqrt(n)):
         return []
-    what = "X" if y is None else "y" if products else "y or X"
+    if y is None:
+        what = "X"
+    elif products:
+        what = "y"
+    else:
+        what = "y or X"
     also = ", and the covariates" if projection.w_mean.size else ""
     message = f"{LOST} Use intercept=True, which finds such a line too, or centre {what}{also}."
     if refuse:

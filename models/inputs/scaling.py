@@ -1,6 +1,6 @@
 """Standardising the columns within each study, and new samples as the training samples were."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,14 +55,20 @@ class Scales:
                 f"The saved scales lack the columns {listing(columns[at < 0])}. Build the model "
                 "from the raw data, with standardize_within=."
             )
-        parts = self.mean[:, at], self.sd[:, at], self.unscaled[at]
-        return Scales(self.name, self.studies, columns, *parts)
+        return replace(
+            self,
+            columns=columns,
+            mean=self.mean[:, at],
+            sd=self.sd[:, at],
+            unscaled=self.unscaled[at],
+        )
 
     def apply(self, X: Floats, labels: pd.Series, columns: Ints | slice = slice(None)) -> Floats:
         """A known study is scaled as in training, and a new one by its own samples."""
         levels = Levels(self.studies)
         known = {levels.find(study): at for at, study in enumerate(self.studies)}
-        names, scaled = np.array(levels.name_each(labels, self.name)), X.copy(order="F")
+        names = np.array(levels.name_each(labels, self.name))
+        scaled = X.copy(order="F")
         for study in set(names.tolist()) - {ALREADY_SCALED}:
             rows = names == study
             if study in known:

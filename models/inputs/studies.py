@@ -1,11 +1,11 @@
-"""A model's `standardize_within`: the study of each training row, and of each new one."""
+"""`standardize_within`, as a function and in a model: the study of each row, old or new."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from bayesieve.models.checks import InputError
+from bayesieve.models.checks import InputError, warn
 from bayesieve.models.effects import RandomEffect
 from bayesieve.models.inputs import data
 from bayesieve.models.inputs.labels import Levels
@@ -80,3 +80,27 @@ class Standardization:
             f"This model standardises X within {self.scales.name!r}. Give raw values, and each "
             f"new row's {self.scales.name} in groups={where}."
         )
+
+
+def standardize_within(X: Any, groups: Any) -> pd.DataFrame:
+    """Give each column mean 0 and standard deviation 1 within each group.
+
+    To fit studies that were measured on different scales, prefer the models' argument
+    `standardize_within=`, which scales new samples too. A column that is constant within every
+    group is left as it is, and one that is constant within some becomes 0 there. Both give a
+    warning.
+
+    Examples
+    --------
+    >>> bs.standardize_within([[1.0], [3.0], [10.0], [30.0]], list("aabb"))[0].round(2).tolist()
+    [-0.71, 0.71, -0.71, 0.71]
+    """
+    frame = data.measurements("X", data.as_frame("X", X))
+    rows = data.row_labels(X, groups)
+    labels = data.vector("groups", groups, frame.index if rows is None else rows)
+    if len(labels) != len(frame):
+        raise InputError(f"groups has {len(labels):,} rows, but X has {len(frame):,}.")
+    scales = Scales.learn(frame, labels)
+    warn(scales.warnings())
+    scaled = scales.apply(frame.to_numpy(), labels)
+    return pd.DataFrame(scaled, labels.index, frame.columns, copy=False)

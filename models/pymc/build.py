@@ -43,20 +43,21 @@ def _always_in(model: Regression, term: Term) -> Tensor:
     if not W.size:
         return alpha
     delta = prior("delta", shape=W.shape[1], dims="covariate")
-    adjusted = delta / model.design.projection.w_sd + terms.covariate_shift(
-        model, term.subset, term.beta
-    )
+    shift = terms.covariate_shift(model, term.subset, term.beta)
+    adjusted = delta / model.design.projection.w_sd + shift
     pm.Deterministic("covariate_coef", adjusted, dims="covariate")
     return alpha + pt.dot(W, delta)
 
 
 def _random_effect(factor: Factor, sigma: Tensor) -> Tensor:
     """ZU, for one factor."""
-    name, shape = factor.key, factor.shape
+    shape = factor.shape
     if factor.covariance_prior is None:
-        variance = pm.InverseGamma(f"variance_{name}", *np.array(factor.variance_prior))
-        effects = pm.Normal(f"U_{name}", 0.0, sigma * pt.sqrt(variance), shape=shape)
+        variance = pm.InverseGamma(factor.covariance_name, *np.array(factor.variance_prior))
+        effects = pm.Normal(factor.effects_name, 0.0, sigma * pt.sqrt(variance), shape=shape)
     else:
-        covariance = distributions.inverse_wishart(f"covariance_{name}", *factor.covariance_prior)
-        effects = pm.MvNormal(f"U_{name}", np.zeros(shape[1]), sigma**2 * covariance, shape=shape)
+        covariance = distributions.inverse_wishart(factor.covariance_name, *factor.covariance_prior)
+        effects = pm.MvNormal(
+            factor.effects_name, np.zeros(shape[1]), sigma**2 * covariance, shape=shape
+        )
     return (effects.reshape((len(factor.levels), -1))[factor.codes] * factor.design).sum(axis=1)

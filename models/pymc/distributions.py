@@ -10,6 +10,7 @@ from pytensor.compile.ops import TypeCastingOp, wrap_py
 from pytensor.graph.basic import Apply
 
 from bayesieve.models.checks import Floats, InputError, Ints
+from bayesieve.models.knowledge import is_given
 from bayesieve.models.model import Candidates
 from bayesieve.models.projection import DEPENDENT, independent
 from bayesieve.models.slabs import LearnedG, Slab
@@ -18,6 +19,12 @@ type Tensor = Any
 
 SUBSET, G_PRIOR, G = "Subset", "GPrior", "PriorOfG"
 """The names of the distributions of γ, β and g. Unlike tags, they survive a copy of the model."""
+
+_CACHED_SCORES = 4096
+"""Subsets whose knowledge score is remembered, since a cover takes an integer program."""
+
+_MOST_PRIOR_TRIES = 10_000
+"""Draws of a subset, after which the prior counts as having no independent ones."""
 
 
 class _AnyLength(TypeCastingOp):  # type: ignore[misc]
@@ -34,7 +41,7 @@ def selection_prior(
     prefix: str, model: Candidates, design: Tensor, variance: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Add γ and β ~ N(0, variance · (X̃γ'X̃γ)⁻¹) to the PyMC model. `design` is X̃."""
-    if len(model.scores) > 1 or any(low < high for low, high in (s.bounds for s in model.scores)):
+    if not is_given(model.scores):
         raise InputError(
             "A PyMC model takes one knowledge source, at a fixed strength=. To learn them, "
             "fit with bs.sample or bs.exact first, and read post.knowledge."
@@ -77,12 +84,13 @@ def selection_prior(
 
 def _subset(name: str, model: Candidates) -> Tensor:
     """γ as column indices. With knowledge, its density lacks the normalising constant."""
-    prior, p, slots = model.subset_prior, len(model.columns), max(1, model.sizes[-1])
+    prior, p = model.subset_prior, len(model.columns)
+    slots = max(1, model.sizes[-1])
 
     def padded(columns: Ints) -> Ints:
         return np.pad(columns, (0, slots - len(columns)), constant_values=-1)
 
-    @lru_cache(maxsize=4096)
+    @lru_cache(maxsize=_CACHED_SCORES)
     def tilt(columns: tuple[int, ...]) -> float:
         return sum(score.bounds[0] * score.of(np.array(columns, int)) for score in model.scores)
 
@@ -105,7 +113,7 @@ def _subset(name: str, model: Candidates) -> Tensor:
     def draw(start: Ints, rng: np.random.Generator, size: object) -> Ints:
         if model.scores:
             raise InputError("A prior with knowledge= has no direct draws. Leave it out for this.")
-        for _ in range(10_000):
+        for _ in range(_MOST_PRIOR_TRIES):
             columns = prior.draw(rng, model.sizes[-1])
             if len(independent(model.design.matrix(columns))[0]) == len(columns):
                 return padded(columns)
@@ -113,11 +121,10 @@ def _subset(name: str, model: Candidates) -> Tensor:
             "Nearly all subsets of this prior are linearly dependent. Use smaller ones."
         )
 
+    first = padded(model.design.first_independent(model.sizes[0]))
     return pm.CustomDist(
         name,
-        _AnyLength()(
-            pt.constant(padded(model.design.first_independent(model.sizes[0])), dtype="int64")
-        ),
+        _AnyLength()(pt.constant(first, dtype="int64")),
         logp=log_density,
         random=draw,
         support_point=lambda rv, size, start: start,

@@ -59,7 +59,7 @@ def built_in(model: Candidates, g: Tensor, scale: Tensor | None) -> Term:
     """The term of `to_pymc()`. Its intercept and effects belong to its own rows, so it does too."""
     design = pytensor.shared(model.design.matrix(), borrow=True)
     subset, beta = selection_prior("", model, design, g if scale is None else g * scale**2)
-    recorded = _record("checksum", checksum.of_rows(model))
+    recorded = _traced_constant("checksum", checksum.of_rows(model))
     columns, coefficients = _selected(subset, beta, recorded)
     length = pt.constant(np.nan_to_num(model.design.projection.length, posinf=0.0))
     effect = pt.specify_shape((coefficients * length[columns]) @ design[columns], len(model.X))
@@ -73,13 +73,11 @@ def drop_in(
 
     `containers` are the `pm.Data` of X and of any covariates, or empty if the data are fixed.
     """
-    projection, design = (
-        model.design.projection,
-        pytensor.shared(model.design.matrix(), borrow=True),
-    )
+    projection = model.design.projection
+    design = pytensor.shared(model.design.matrix(), borrow=True)
     g = g_of(f"{prefix}g", model.slab)
     subset, beta = selection_prior(prefix, model, design, g if scale is None else g * scale**2)
-    recorded = _record(f"{prefix}checksum", checksum.of_columns(model))
+    recorded = _traced_constant(f"{prefix}checksum", checksum.of_columns(model))
     columns, coefficients = _selected(subset, beta, recorded)
     X, W = _tables(model, containers)
     effect = X[:, columns] @ coefficients
@@ -89,7 +87,8 @@ def drop_in(
         pm.modelcontext(None).add_coord(dims, list(model.design.covariate_names))
         shift = covariate_shift(model, subset, beta)
         shift = pm.Deterministic(f"{prefix}covariate_shift", shift, dims=dims)
-        effect, centre = effect + W @ shift, centre + shift @ projection.w_mean
+        effect = effect + W @ shift
+        centre = centre + shift @ projection.w_mean
     effect = effect - pm.Deterministic(f"{prefix}centre", centre)
     if not containers:
         effect = pt.specify_shape(effect, len(model.X))
@@ -99,13 +98,12 @@ def drop_in(
 
 def covariate_shift(model: Candidates, subset: Tensor, beta: Tensor) -> Tensor:
     """(k,): the slope of X̃γβ in each covariate, at fixed X."""
-    slopes = pt.constant(
-        model.design.projection.w_whitener @ model.design.projection.loadings, dtype="float64"
-    )
+    projection = model.design.projection
+    slopes = pt.constant(projection.w_whitener @ projection.loadings, dtype="float64")
     return -slopes[:, pt.maximum(subset, 0)] @ (beta * (subset >= 0))
 
 
-def _record(name: str, value: float) -> Tensor:
+def _traced_constant(name: str, value: float) -> Tensor:
     recorded = pm.Deterministic(name, pt.constant(value, dtype="float64"))
     recorded.tag.expected = value
     return recorded

@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayesieve as bs
 from bayesieve.inference import engines
 from bayesieve.inference.running.workers import workers
-from bayesieve.models.checks import warn
-from bayesieve.models.held import held_warnings
+from bayesieve.models.checks import held_warnings, warn
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(30, 3)), RNG.normal(size=30)
