@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesieve.inference.results.records import record
-from bayesieve.inference.results.sources import Tilt
+from bayesieve.inference.results.sources import SourceFit, Tilt, chosen_tilt
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 from bayesieve.models.priors import SubsetPrior
@@ -76,6 +76,11 @@ type Weighting = Tilt | Average
 """How knowledge enters the prior."""
 
 
+def weighting_of(average: Average | None, sources: Sequence[SourceFit]) -> Weighting:
+    """The average if there is one, and else the chosen source at its strength."""
+    return chosen_tilt(sources) if average is None else average
+
+
 def log_ratio(weighting: Weighting, scores: Sequence[Floats]) -> Floats:
     """log P(γ) / base(γ), given the subsets' score under each of `weighting.sources`."""
     factors = map(weighting.log_factor, weighting.sources, scores)
@@ -94,22 +99,17 @@ def average_over(
     scores: Sequence[ScoreTable], priors: Sequence[ScorePrior], base: SubsetPrior
 ) -> Average:
     """The average in which the sources are equally probable."""
-    sources, log_weights = [np.zeros(1, int)], [np.log([_NO_KNOWLEDGE])]
+    sources = [np.zeros(1, int)]
     strengths: list[Floats] = [np.zeros(1)]
+    log_weights = [np.log([_NO_KNOWLEDGE])]
     log_share = np.log((1 - _NO_KNOWLEDGE) / len(scores))
     for source, (score, prior) in enumerate(zip(scores, priors, strict=True)):
-        own, log_chances = _strength_prior(score, prior, _RISE_PER_COLUMN * mean_size(base))
+        own, log_chances = _strength_prior(score, prior, _RISE_PER_COLUMN * base.mean_size())
         log_constants = logsumexp(prior.log_probability + np.outer(own, prior.values), axis=1)
         sources.append(np.full(len(own), source))
         strengths.append(own)
         log_weights.append(log_share + log_chances - log_constants)
     return Average(np.concatenate(sources), np.concatenate(strengths), np.concatenate(log_weights))
-
-
-def mean_size(base: SubsetPrior) -> float:
-    """The number of columns that the base prior expects."""
-    mass = base.size_probabilities()
-    return float(mass @ np.arange(len(mass)))
 
 
 def _strength_prior(

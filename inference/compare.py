@@ -8,11 +8,11 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from bayesieve.inference import engines
+from bayesieve.inference.averaging import weighting_of
 from bayesieve.inference.enumeration.exact import exact as enumerate_all
 from bayesieve.inference.enumeration.result import ExactPosterior
 from bayesieve.inference.enumeration.strength import exact_average
 from bayesieve.inference.enumeration.weigh import weigh
-from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.checks import Floats, InputError, Ints, held_warnings, listing, warn
 from bayesieve.models.model import Candidates, Regression
@@ -181,7 +181,7 @@ def _by_subset(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
     subsets = np.full((len(listed), max(1, *map(len, listed))), -1)
     for row, subset in zip(subsets, listed, strict=True):
         row[: len(subset)] = subset
-    weights, errors = weigh(model, subsets, mcmc.average or chosen_tilt(mcmc.sources))
+    weights, errors = weigh(model, subsets, weighting_of(mcmc.average, mcmc.sources))
 
     held = np.array([which == visited.get(subset, -1) for subset in listed])
     total = held.any(axis=0).mean()

@@ -153,8 +153,8 @@ def cross_validate(
     seeds = rng.integers(2**32, size=len(names))
     plan = _Plan(model, pd.Index(names, name="fold"), fold, engine, seeds, sampling)
     results: list[_Fold] = []
-    with workers(plan, core_count(cores), client) as spread, progress(progressbar) as show:
-        for result in spread(_fit_fold, range(len(names))):
+    with workers(plan, core_count(cores), client) as map_tasks, progress(progressbar) as show:
+        for result in map_tasks(_fit_fold, range(len(names))):
             results.append(result)
             show(f"Fold {len(results):,} of {len(names):,}", len(results) / len(names))
     return _collect(plan, results)
@@ -181,11 +181,12 @@ def _assign(model: Regression, folds: Any, rng: np.random.Generator) -> Any:
 
 
 def _fit_fold(plan: _Plan, number: int) -> _Fold:
-    whole, held = plan.model, plan.fold == number
-    train, test = np.flatnonzero(~held), whole.design.samples(np.flatnonzero(held))
+    whole = plan.model
+    train = np.flatnonzero(plan.fold != number)
+    test = whole.design.samples(np.flatnonzero(plan.fold == number))
     try:
         # The warnings come back with the fold, from whichever process or thread it ran in.
-        with held_warnings() as said:
+        with held_warnings() as held_back:
             model = whole.replace(**whole.design.samples(train), y=whole.y.iloc[train])
             model.design.new_rows(**test)  # to fail before the fit, if at all
             post = engines.fit(model, plan.engine, int(plan.seeds[number]), **plan.sampling)
@@ -194,17 +195,21 @@ def _fit_fold(plan: _Plan, number: int) -> _Fold:
         raise InputError(f"Without fold {listing([plan.names[number]])}: {error}") from None
     chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool)]
     chosen = chosen.filter(["strength", "probability", "probability_of_none"])
-    return _Fold(mean, post.pip.to_numpy(), chosen, tuple(dict.fromkeys([*post.warnings, *said])))
+    warnings = tuple(dict.fromkeys([*post.warnings, *held_back]))
+    return _Fold(mean, post.pip.to_numpy(), chosen, warnings)
 
 
 def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
     model, names = plan.model, plan.names
-    mean, said = np.empty(len(plan.fold)), dict[str, list[Any]]()
+    mean = np.empty(len(plan.fold))
+    folds_by_message: dict[str, list[Any]] = {}
     for number, result in enumerate(results):
         mean[plan.fold == number] = result.mean
         for message in result.warnings:
-            said.setdefault(message, []).append(names[number])
-    messages = [f"Without fold {listing(folds)}: {text}" for text, folds in said.items()]
+            folds_by_message.setdefault(message, []).append(names[number])
+    messages = [
+        f"Without fold {listing(folds)}: {text}" for text, folds in folds_by_message.items()
+    ]
     warn(messages)
     score = model.family.scores
     by_fold = [
@@ -212,11 +217,13 @@ def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
         for rows in (plan.fold == number for number in range(len(names)))
     ]
     predictions = {"fold": names[plan.fold], "observed": model.response, "mean": mean}
+    pips = np.column_stack([result.pip for result in results])
+    knowledge = pd.concat([result.knowledge for result in results], keys=names)
     return CrossValidation(
-        pd.DataFrame(predictions, model.X.index),
-        pd.Series(score(model.response, mean), name="score"),
-        pd.DataFrame(by_fold, names),
-        pd.DataFrame(np.column_stack([result.pip for result in results]), model.columns, names),
-        pd.concat([result.knowledge for result in results], keys=names).reset_index("source"),
-        tuple(messages),
+        predictions=pd.DataFrame(predictions, model.X.index),
+        scores=pd.Series(score(model.response, mean), name="score"),
+        by_fold=pd.DataFrame(by_fold, names),
+        pip=pd.DataFrame(pips, model.columns, names),
+        knowledge=knowledge.reset_index("source"),
+        warnings=tuple(messages),
     )

@@ -19,7 +19,7 @@ from joblib import Parallel, delayed
 from scipy import special
 
 import bayesieve as bs
-from bayesieve.inference.enumeration.integrals import integrator
+from bayesieve.inference.enumeration.integrals import integrator_for
 
 TOLERANCE, SHARE_RIGHT = 0.05, 0.95
 MOST_CORES, SAMPLED = 16, 1500
@@ -157,7 +157,7 @@ class Weights:
     """Each subset's log posterior up to a constant, from the enumerator."""
 
     def __init__(self, model):
-        self.model, self.evidence, self.logs = model, integrator(model), {}
+        self.model, self.evidence, self.logs = model, integrator_for(model), {}
 
     def add(self, subsets, points=4, again=False):
         new = [s for s in subsets if len(s) in self.model.sizes and (again or s not in self.logs)]

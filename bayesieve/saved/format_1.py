@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesieve.inference.enumeration.evidence.base import Integrals
+from bayesieve.inference.enumeration.evidence.integrator import Integrals
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.result import ExactRun
 from bayesieve.inference.enumeration.tally import Tally

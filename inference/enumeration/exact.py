@@ -19,6 +19,9 @@ from bayesieve.inference.running.workers import core_count
 from bayesieve.models.checks import Floats, positive_number, warn, whole_number
 from bayesieve.models.model import Regression, require_model
 
+_SLIGHT_GAIN, _LARGE_SHIFT = 1.0, 0.3
+"""Knowledge gets a warning if it gains less log evidence, yet moves a probability further."""
+
 
 def exact(
     model: Regression,
@@ -61,10 +64,13 @@ def exact(
     'Exact enumeration of 1,024 subsets.'
     """
     require_model(model)
-    seed, layout = whole_number("random_seed", random_seed, 0), Layout()
-    precision, count = positive_number("precision", precision), checked_count(model)
-    kept = Checkpoint.of(checkpoint, model, "exact", precision, seed, layout)
-    runner, integrals = Runner(core_count(cores), client, progressbar, kept), None
+    seed = whole_number("random_seed", random_seed, 0)
+    precision = positive_number("precision", precision)
+    count = checked_count(model)
+    layout = Layout()
+    store = Checkpoint.of(checkpoint, model, "exact", precision, seed, layout)
+    runner = Runner(core_count(cores), client, progressbar, store)
+    integrals = None
     with runner.resumed():
         if closed_form(model):
             tallies, ledger = _stream(runner, Enumeration.of(model, layout, None))
@@ -83,8 +89,9 @@ def exact(
         ledger=ledger,
         integrals=integrals,
     )
-    warn(notes := _fragile_choice(post))
-    return replace(post, warnings=(*model.warnings, *notes, *kept.warnings))._reviewed()
+    notes = _fragile_choice(post)
+    warn(notes)
+    return replace(post, warnings=(*model.warnings, *notes, *store.warnings))._reviewed()
 
 
 def _fragile_choice(post: ExactPosterior) -> list[str]:
@@ -92,8 +99,9 @@ def _fragile_choice(post: ExactPosterior) -> list[str]:
     if post.average is not None or all(score.is_fixed for score in post.model.scores):
         return []
     base = post.with_strength(None)
-    gain, shift = post.log_evidence - base.log_evidence, (post.pip - base.pip).abs()
-    if not (0 <= gain < 1 and shift.max() > 0.3):
+    gain = post.log_evidence - base.log_evidence
+    shift = (post.pip - base.pip).abs()
+    if not (0 <= gain < _SLIGHT_GAIN and shift.max() > _LARGE_SHIFT):
         return []
     at = int(shift.argmax())
     return [

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bayesieve.inference.averaging import Weighting
-from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
+from bayesieve.inference.averaging import Weighting, weighting_of
 from bayesieve.inference.enumeration.evidence.importance import REPLICATES, Importance
+from bayesieve.inference.enumeration.evidence.integrator import Integrals, Integrator
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.limits import visited_sizes
@@ -17,7 +17,7 @@ from bayesieve.inference.enumeration.shards import Enumeration, run_shards
 from bayesieve.inference.enumeration.strength import derivatives, learn
 from bayesieve.inference.enumeration.subsets import Listed
 from bayesieve.inference.enumeration.tally import Tally, log_sum_exp
-from bayesieve.inference.results.sources import Tilt, chosen_tilt
+from bayesieve.inference.results.sources import Tilt
 from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.model import Regression
 
@@ -28,7 +28,23 @@ MOST_NODES = 2**34
 """Of quadrature, over all subsets."""
 
 MOST_WORK = 2**24
-"""The most points per replicate in one round, beyond 16 times the first round's."""
+"""The most points per replicate in one round, beyond `_FIRST_ROUNDS` times the first round's."""
+_FIRST_ROUNDS = 16
+
+_MARGIN = 0.9
+"""A round aims at this share of the precision: a little more work, to spare another round."""
+
+_SHORT, _FAR_SHORT = 2.0, 16.0
+_GROWTH, _FAST_GROWTH = 4, 8
+"""A subset whose points fall short by these ratios gets so many times more. Small steps waste
+fewer points, and large ones fewer rounds."""
+
+_BEST_RATE, _HOPELESS = 1.5, 4
+"""Variances fall at best as this power of the points. A run is refused if the most points would
+still leave this many times the variance that it aims at."""
+
+_FLAT = 1e-12
+"""A smaller curvature of the log evidence is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +55,9 @@ class _Task:
     seed: int
 
 
-def _integrate(method: Evidence, task: _Task) -> Integrals:
+def _integrate(integrator: Integrator, task: _Task) -> Integrals:
     rng = np.random.default_rng([task.seed, task.points, task.which[0]])
-    return method.integrate(task.subsets, task.points, rng)
+    return integrator.integrate(task.subsets, task.points, rng)
 
 
 def _record(state: Arrays, task: _Task, found: Integrals) -> Arrays:
@@ -52,28 +68,29 @@ def _record(state: Arrays, task: _Task, found: Integrals) -> Arrays:
     return state
 
 
-def _round(runner: Runner, method: Evidence, subsets: Ints, seed: int) -> None:
+def _round(runner: Runner, integrator: Integrator, subsets: Ints, seed: int) -> None:
     """Bring each subset's `points` up to `wanted`."""
     wanted, tasks = runner.state["wanted"], []
     for points in np.unique(wanted[wanted > runner.state["points"]]).tolist():
         alike = np.flatnonzero((wanted == points) & (runner.state["points"] < points))
-        parts = np.split(alike, range(method.batch(points), len(alike), method.batch(points)))
+        batch = integrator.batch(points)
+        parts = np.split(alike, range(batch, len(alike), batch))
         tasks += [_Task(which, subsets[which], points, seed) for which in parts]
     if tasks:
-        runner.fold("Integrating", _integrate, method, tasks, _record)
+        runner.fold("Integrating", _integrate, integrator, tasks, _record)
 
 
 def integrate(
     runner: Runner, model: Regression, layout: Layout, precision: float, seed: int
 ) -> Integrals:
     """The integrals of every subset, in the order of a `Listed` plan."""
-    method = integrator(model)
+    integrator = integrator_for(model)
     subsets = Listed.of(len(model.columns), visited_sizes(model), layout).rows
     count, width = subsets.shape
-    if isinstance(method, Quadrature) and count * method.nodes > MOST_NODES:
+    if isinstance(integrator, Quadrature) and count * integrator.nodes > MOST_NODES:
         raise InputError(
-            f"This model has {count:,} subsets, and each takes {method.nodes:,} nodes of "
-            f"quadrature. Either cap the size in the prior, for {MOST_NODES // method.nodes:,} "
+            f"This model has {count:,} subsets, and each takes {integrator.nodes:,} nodes of "
+            f"quadrature. Either cap the size in the prior, for {MOST_NODES // integrator.nodes:,} "
             "subsets or fewer, or use bs.sample."
         )
     if not runner.state:
@@ -82,9 +99,9 @@ def integrate(
         wanted = np.where(possible, FIRST_POINTS, 0)
         runner.state = vars(none) | {"points": np.zeros(count, int), "wanted": wanted}
     while True:
-        _round(runner, method, subsets, seed)
+        _round(runner, integrator, subsets, seed)
         found = Integrals(**{field.name: runner.state[field.name] for field in fields(Integrals)})
-        if not method.is_random:
+        if not integrator.is_random:
             return found
         enumeration = Enumeration.of(model, layout, found.log_evidence)
         more = _allocation(enumeration, runner.state["points"], found.variance, precision)
@@ -93,13 +110,13 @@ def integrate(
         runner.state = runner.state | {"wanted": more}
 
 
-def integrator(model: Regression) -> Evidence:
+def integrator_for(model: Regression) -> Integrator:
     """What integrates, and draws, the parameters of a model given a subset."""
     return Quadrature(model) if model.family.is_conjugate else Importance(model)
 
 
 @dataclass(frozen=True, eq=False)
-class Listing:
+class ListedPosterior:
     """The posterior over a `Listed` plan, a row to a subset."""
 
     subsets: Ints
@@ -107,7 +124,7 @@ class Listing:
     scores: Floats  # under a single source, else 0
 
     @classmethod
-    def of(cls, enumeration: Enumeration, weighting: Weighting) -> "Listing":
+    def of(cls, enumeration: Enumeration, weighting: Weighting) -> "ListedPosterior":
         """Under one prior."""
         blocks = [enumeration.plan[number] for number in range(len(enumeration.plan))]
         prior = enumeration.model.subset_prior
@@ -149,11 +166,11 @@ def fitted_curvature(model: Regression, tallies: Sequence[Tally], weighting: Wei
     """The curvature of the log evidence at a single strength inside its bounds; else -inf."""
     if not model.scores or not isinstance(weighting, Tilt):
         return -np.inf
-    (low, high), strength = model.scores[weighting.source].bounds, weighting.strength
-    curvature = (
-        derivatives(tallies[weighting.source], strength)[1] if low < strength < high else 0.0
-    )
-    return curvature if curvature < -1e-12 else -np.inf
+    low, high = model.scores[weighting.source].bounds
+    if not low < weighting.strength < high:
+        return -np.inf
+    curvature = derivatives(tallies[weighting.source], weighting.strength)[1]
+    return curvature if curvature < -_FLAT else -np.inf
 
 
 def _allocation(
@@ -163,28 +180,28 @@ def _allocation(
     model = enumeration.model
     tallies = run_shards(enumeration, range(enumeration.shards))[0]
     sources, average = learn(tallies, model)
-    weighting = average or chosen_tilt(sources)
-    listing = Listing.of(enumeration, weighting)
+    weighting = weighting_of(average, sources)
+    listed = ListedPosterior.of(enumeration, weighting)
     curvature = fitted_curvature(model, tallies, weighting)
-    pip_error = listing.errors(variance, len(model.columns), curvature).max()
-    parts = listing.weights**2 * variance
+    pip_error = listed.errors(variance, len(model.columns), curvature).max()
+    parts = listed.weights**2 * variance
     error = max(pip_error, np.sqrt(parts.sum()))
     if error <= precision:
         return None
     # Neyman's allocation. Growing by steps lets quasi-Monte Carlo's faster rate show itself, and
     # a floor under each variance keeps an estimate that is low by chance from being trusted.
-    typical = np.median((variance * points)[listing.weights > 0])
-    spread = listing.weights * np.sqrt(
-        np.maximum(variance * points, typical / points.clip(1) ** 0.5)
-    )
-    goal = (0.9 * precision / error) ** 2 * parts.sum()
+    typical = np.median((variance * points)[listed.weights > 0])
+    floor = typical / points.clip(1) ** 0.5
+    spread = listed.weights * np.sqrt(np.maximum(variance * points, floor))
+    goal = (_MARGIN * precision / error) ** 2 * parts.sum()
     ideal = spread * spread.sum() / goal
-    eager = ideal / points.clip(1)
-    grown = np.where(eager >= min(2.0, eager.max()), points * np.where(eager > 16, 8, 4), points)
+    shortfall = ideal / points.clip(1)
+    growth = np.where(shortfall > _FAR_SHORT, _FAST_GROWTH, _GROWTH)
+    grown = np.where(shortfall >= min(_SHORT, shortfall.max()), points * growth, points)
     wanted = np.minimum(grown, MOST_POINTS)
     work = wanted[wanted > points].sum()
-    hopeless = (parts * (points / MOST_POINTS) ** 1.5).sum() > 4 * goal
-    if not work or hopeless or work > MOST_WORK + 16 * FIRST_POINTS * len(points):
+    hopeless = (parts * (points / MOST_POINTS) ** _BEST_RATE).sum() > _HOPELESS * goal
+    if not work or hopeless or work > MOST_WORK + _FIRST_ROUNDS * FIRST_POINTS * len(points):
         raise InputError(
             f"bs.exact cannot reach precision={precision:g} on this model: the standard error is "
             f"{error:.1e} with up to {REPLICATES * points.max():,} points a subset. Many random "

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesieve.inference.averaging import Average, Weighting
-from bayesieve.inference.enumeration.evidence.base import Evidence, Integrals
+from bayesieve.inference.averaging import Average, Weighting, weighting_of
 from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
+from bayesieve.inference.enumeration.evidence.integrator import Integrals, Integrator
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
-from bayesieve.inference.enumeration.integrals import Listing, fitted_curvature, integrator
+from bayesieve.inference.enumeration.integrals import (
+    ListedPosterior,
+    fitted_curvature,
+    integrator_for,
+)
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.revisit import Revisit
 from bayesieve.inference.enumeration.shards import Enumeration
@@ -105,7 +109,7 @@ class ExactPosterior(Posterior):
         """The numerical standard error of `log_evidence`."""
         if self._variance is None:
             return 0.0
-        return float(np.sqrt(self._listing.weights**2 @ self._variance))
+        return float(np.sqrt(self._listed.weights**2 @ self._variance))
 
     @property
     def log_bayes_factor(self) -> float:
@@ -151,7 +155,7 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def _weighting(self) -> Weighting:
-        return self.average or chosen_tilt(self.sources)
+        return weighting_of(self.average, self.sources)
 
     @property
     def _variance(self) -> Floats | None:
@@ -163,18 +167,19 @@ class ExactPosterior(Posterior):
     @cached_property
     def _revisit(self) -> Revisit:
         kept = None if self.integrals is None else self.integrals.log_evidence
-        enumeration, cores = Enumeration.of(self.model, self.run.layout, kept), self.run.cores
+        enumeration = Enumeration.of(self.model, self.run.layout, kept)
+        cores = self.run.cores
         if cores > 1:  # a saved result may have moved to a smaller machine
             cores = min(cores, core_count(None))
         return Revisit(enumeration, self.ledger, self._weighting, cores, self.run.progressbar)
 
     @cached_property
-    def _listing(self) -> Listing:
-        return Listing.of(self._revisit.enumeration, self._weighting)
+    def _listed(self) -> ListedPosterior:
+        return ListedPosterior.of(self._revisit.enumeration, self._weighting)
 
     @cached_property
-    def _integrator(self) -> Evidence:
-        return integrator(self.model)
+    def _integrator(self) -> Integrator:
+        return integrator_for(self.model)
 
     @cached_property
     def _support(self) -> tuple[Ints, Floats]:
@@ -185,8 +190,8 @@ class ExactPosterior(Posterior):
         """(2, p): the first two moments of the coefficients on `model.design.matrix()`."""
         evidence, p = self._revisit.enumeration.evidence, len(self.model.columns)
         if self.integrals is not None:
-            weighted = self.integrals.moments * self._listing.weights[:, None, None]
-            return np.array([self._listing.by_column(weighted[:, power], p) for power in (0, 1)])
+            weighted = self.integrals.moments * self._listed.weights[:, None, None]
+            return np.array([self._listed.by_column(weighted[:, power], p) for power in (0, 1)])
         assert isinstance(evidence, LinearEvidence)
         scale = np.linalg.norm(self.model.residual) ** np.array([[1], [2]])
         return np.asarray(scale * self._revisit.average(evidence.moments) * np.ones(p))
@@ -217,11 +222,12 @@ class ExactPosterior(Posterior):
         if self._variance is not None:
             curvature = fitted_curvature(self.model, self.tallies, self._weighting)
             curvature = curvature if self.fitted else -np.inf
-            errors = self._listing.errors(self._variance, p, curvature)
+            errors = self._listed.errors(self._variance, p, curvature)
         return {"mcse": errors, "ess": np.full(p, np.nan), "r_hat": np.full(p, np.nan)}
 
     def _coefficients(self) -> tuple[Floats, Floats]:
-        (mean, square), length = self._moments, self.model.design.projection.length
+        mean, square = self._moments
+        length = self.model.design.projection.length
         return mean / length, np.sqrt(np.maximum(square - mean**2, 0)) / length
 
     def _sizes(self) -> Floats:
@@ -244,8 +250,8 @@ class ExactPosterior(Posterior):
         if method == "best":
             return integrator.predict(self._best(1)[0], np.ones(1), rows)
         if not isinstance(evidence, LinearEvidence):
-            kept, weights = at_most(self._listing.weights, len(self._listing.weights))
-            return integrator.predict(self._listing.subsets[kept], weights, rows)
+            kept, weights = at_most(self._listed.weights, len(self._listed.weights))
+            return integrator.predict(self._listed.subsets[kept], weights, rows)
         fixed: Floats = self.model.design.fixed(rows) @ integrator.fixed_estimate
         if isinstance(evidence, ProductEvidence):
             term = self._revisit.average(partial(evidence.term, rows=rows))

@@ -18,7 +18,13 @@ from bayesieve.models.checks import Array, Floats, Ints
 SUPPORT = 2**16
 """The most subsets that stand for a posterior. A posterior over no more is kept whole."""
 
-type Visitor = Callable[[Tilted, int], Array]
+_LOG_SMALLEST = np.log(1e-300)
+"""A less probable subset is never listed: its probability would underflow."""
+
+_SHORT_OF_THE_END = 1 - 1e-9
+"""Points are drawn in by this factor, so that rounding leaves none past a shard's end."""
+
+type Visitor = Callable[[BlockPosterior, int], Array]
 
 
 def log_knowledge(enumeration: Enumeration, weighting: Weighting, block: Block) -> Floats:
@@ -33,7 +39,7 @@ def log_knowledge(enumeration: Enumeration, weighting: Weighting, block: Block) 
 
 
 @dataclass(frozen=True, eq=False)
-class Tilted:
+class BlockPosterior:
     """The posterior under one prior, for any block. Its public methods each visit one shard."""
 
     enumeration: Enumeration
@@ -80,7 +86,9 @@ class Tilted:
     def support(self, shard: int, unit: float, shares: Floats) -> Floats:
         """Rows of a weight and a subset: each subset above `unit`, and a sample of the others."""
         # A shard lighter than `unit` was itself sampled, and gives one subset on average.
-        rng, step, found = np.random.default_rng(shard), min(unit, shares[shard]), []
+        step = min(unit, shares[shard])
+        rng = np.random.default_rng(shard)
+        found = []
         for block in self.enumeration.blocks(shard):
             cells, weights = thinned(np.exp(self.logs(block)).ravel(), step, rng.random())
             found.append(np.column_stack([weights.clip(unit), block.subsets(cells, self.width)]))
@@ -89,7 +97,8 @@ class Tilted:
     def located(self, shard: int, points: Floats, edges: Floats) -> Ints:
         """The subsets at sorted points of the cumulative probability, which has these edges."""
         points = points[slice(*points.searchsorted(edges[shard : shard + 2]))] - edges[shard]
-        points, found = points * (1 - 1e-9), []  # so that rounding leaves none past the end
+        points = points * _SHORT_OF_THE_END
+        found = []
         for block in self.enumeration.blocks(shard):
             ends = np.exp(self.logs(block)).cumsum()
             inside = points[points < ends[-1]]
@@ -99,10 +108,10 @@ class Tilted:
         return np.vstack(found)
 
 
-def _visit(shared: tuple[Tilted, Visitor, bool], shards: list[int]) -> Array:
+def _visit(shared: tuple[BlockPosterior, Visitor, bool], shards: list[int]) -> Array:
     keep_memory()
-    tilted, visitor, stack = shared
-    return _combined([visitor(tilted, shard) for shard in shards], stack)
+    posterior, visitor, stack = shared
+    return _combined([visitor(posterior, shard) for shard in shards], stack)
 
 
 def _combined(parts: list[Array], stack: bool) -> Array:
@@ -120,10 +129,11 @@ class Revisit:
     progressbar: bool
 
     @cached_property
-    def _shards(self) -> tuple[Tilted, Floats, Floats]:
+    def _shards(self) -> tuple[BlockPosterior, Floats, Floats]:
         """The posterior; each shard's probability; and a log bound on that of its best subset."""
         count, sources = self.enumeration.shards, self.weighting.sources
-        peaks, shards, log_masses = np.full((len(sources), count), -np.inf), [], []
+        peaks = np.full((len(sources), count), -np.inf)
+        shards, log_masses = [], []
         for own_peaks, source in zip(peaks, sources, strict=True):
             _, shard, score, peak, log_mass = self.ledger[self.ledger[:, 0] == source].T
             factor = self.weighting.log_factor(source, score)
@@ -134,11 +144,11 @@ class Revisit:
         total = float(log_sum_exp(logs))
         shares = np.bincount(np.concatenate(shards), np.exp(logs - total), count)
         bounds = np.logaddexp.reduce(peaks) - total
-        return Tilted(self.enumeration, self.weighting, total), shares, bounds
+        return BlockPosterior(self.enumeration, self.weighting, total), shares, bounds
 
     def _pass(self, visitor: Visitor, stack: bool = False, shards: Ints | None = None) -> Array:
         """The sum, or the stack, of the visitor's results; by default on all shards that matter."""
-        tilted, shares, _ = self._shards
+        posterior, shares, _ = self._shards
         if shards is None:
             order = np.argsort(shares)
             shards = np.sort(order[shares[order].cumsum() > NEGLIGIBLE])
@@ -146,7 +156,7 @@ class Revisit:
         runner.fold(
             "Averaging",
             _visit,
-            (tilted, visitor, stack),
+            (posterior, visitor, stack),
             self.enumeration.tasks(shards.tolist()),
             lambda state, _, part: {"all": _combined([*state.values(), part], stack)},
         )
@@ -154,17 +164,17 @@ class Revisit:
 
     def average(self, part: Callable[[Block, Floats], Floats]) -> Floats:
         """A posterior average that the evidence can sum by block. It is 0 for the empty subset."""
-        return self._pass(partial(Tilted.average, part=part))
+        return self._pass(partial(BlockPosterior.average, part=part))
 
     def joint(self, columns: Ints) -> Floats:
         """The probability that both of two distinct columns are in."""
-        return self._pass(partial(Tilted.joint, columns=columns))
+        return self._pass(partial(BlockPosterior.joint, columns=columns))
 
     def support(self, count: int) -> tuple[Ints, Floats]:
         """Weighted subsets that stand for all `count` of them."""
         unit = 1 / SUPPORT if count > SUPPORT else NEGLIGIBLE / count
         shares = self._shards[1]
-        visitor = partial(Tilted.support, unit=unit, shares=shares)
+        visitor = partial(BlockPosterior.support, unit=unit, shares=shares)
         rows = self._pass(visitor, stack=True, shards=np.sort(thinned(shares, unit, 0.5)[0]))
         return rows[:, 1:].astype(np.intp), rows[:, 0] / rows[:, 0].sum()
 
@@ -173,24 +183,25 @@ class Revisit:
         edges = np.append(0, self._shards[1].cumsum())
         points = np.sort(rng.random(count)) * edges[-1]
         shards = np.unique(edges.searchsorted(points, "right") - 1)
-        visitor = partial(Tilted.located, points=points, edges=edges)
+        visitor = partial(BlockPosterior.located, points=points, edges=edges)
         return rng.permutation(self._pass(visitor, stack=True, shards=shards))
 
     def best(self, count: int) -> tuple[Ints, Floats]:
         """The most probable subsets, and their probabilities. It skips shards that hold none."""
-        tilted, _, peaks = self._shards
-        subsets, logs, least = np.empty((0, tilted.width), np.intp), np.empty(0), np.log(1e-300)
+        posterior, _, peaks = self._shards
+        subsets, logs = np.empty((0, posterior.width), np.intp), np.empty(0)
+        least = _LOG_SMALLEST
         for shard in np.argsort(-peaks, kind="stable").tolist():
             if peaks[shard] <= least:
                 break
             for block in self.enumeration.blocks(shard):
-                found = tilted.logs(block).ravel()
+                found = posterior.logs(block).ravel()
                 cells = np.flatnonzero(found > least)
                 if len(cells) > count:
                     cells = np.sort(cells[np.argpartition(-found[cells], count)[:count]])
                 logs = np.append(logs, found[cells])
                 order = np.argsort(-logs, kind="stable")[:count]
-                subsets = np.vstack([subsets, block.subsets(cells, tilted.width)])[order]
+                subsets = np.vstack([subsets, block.subsets(cells, posterior.width)])[order]
                 logs = logs[order]
                 least = logs[-1] if len(logs) == count else least
         return subsets, np.exp(logs)

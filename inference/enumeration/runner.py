@@ -21,7 +21,7 @@ type Arrays = dict[str, Array]
 
 @dataclass
 class Runner:
-    """Where tasks runner, and the state that their results have built so far.
+    """Where tasks run, and the state that their results have built so far.
 
     Results are folded in the order of the tasks, so neither the number of workers nor a
     restart changes a bit of the state. `state` is only ever replaced whole.
@@ -53,7 +53,8 @@ class Runner:
     ) -> None:
         """Pass the result of each task through `update`, which gives the next state."""
         started = saved = time.monotonic()
-        cores, show = self.cores if len(tasks) > 1 else 1, None
+        cores = self.cores if len(tasks) > 1 else 1
+        show = None
         with workers(shared, cores, self.client) as run, ExitStack() as stack:
             for done, result in enumerate(run(function, tasks)):
                 self.state = update(self.state, tasks[done], result)

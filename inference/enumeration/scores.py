@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesieve.inference.enumeration.subsets import Block, indicator, used_columns
 from bayesieve.models.checks import Array, Floats, Ints
-from bayesieve.models.knowledge import ScoreTable
+from bayesieve.models.knowledge import LONGEST_PATH, ScoreTable
 from bayesieve.models.projection import blocks
 
 MAX_TABULATED = 26
@@ -36,7 +36,8 @@ class Scorer:
         if self.source.kind == "distance":
             # One integer carries both the summed distance and the number of pairs.
             base = (block.heads.shape[1] + block.tails.shape[1]) ** 2 // 2 + 1
-            keys = self._pair_sums(block, np.append(0.0, np.arange(1, 256) * base + 1))
+            steps = np.arange(1, LONGEST_PATH + 1)
+            keys = self._pair_sums(block, np.append(0.0, steps * base + 1))
         elif self.source.kind == "edges":
             keys = self._pair_sums(block, np.array([0.0, 2.0]))
         else:
@@ -71,7 +72,7 @@ class Scorer:
 
     def _covers(self, block: Block) -> Array:
         if self.every_cover is not None:
-            bits = (1 << self.source.index) >> 1
+            bits = (1 << self.source.index) >> 1  # row r has the bit 2^(r - 1), and row 0 none
             return self.every_cover.take(block.summed(bits), mode="clip")  # repeats may overflow
         table, covers = self.source.table, np.empty(block.shape, np.uint8)
         in_tail = table[self._row[block.tails]].sum(axis=1, dtype=np.float32)
@@ -92,7 +93,8 @@ def _cover_tables(members: Array) -> tuple[Array, Ints]:
     """
     count, k, pathways = members.shape
     traces = np.zeros((count, pathways), np.intp)
-    least, row = np.zeros((count, 2**k), np.uint8), np.arange(count)[:, None] << k
+    least = np.zeros((count, 2**k), np.uint8)
+    row = np.arange(count)[:, None] * 2**k  # where each subset starts in the flat table
     for slot in range(k):
         holds = members[:, slot] > 0
         degree = holds.sum(axis=1)

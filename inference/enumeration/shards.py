@@ -24,7 +24,7 @@ _QUICK_COVER = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class StoredEvidence:
     """Evidence that was integrated beforehand, in the order of a `Listed` plan."""
 
     log_evidence: Floats
@@ -55,7 +55,9 @@ class Enumeration:
         tabulated = (worthwhile and covered <= MAX_TABULATED) or sizes[-1] > MAX_COVERED
         scorers = tuple(Scorer.of(score, tabulated) for score in model.scores)
         if log_evidence is not None:
-            return cls(model, layout, Listed.of(p, sizes, layout), Kept(log_evidence), scorers)
+            return cls(
+                model, layout, Listed.of(p, sizes, layout), StoredEvidence(log_evidence), scorers
+            )
         plan: Plan = Growth(p, sizes, layout, model.interactions)
         if cube and tabulated:
             plan = Cube(p, layout)
@@ -65,9 +67,8 @@ class Enumeration:
     @property
     def stride(self) -> int:
         """The number of blocks in a shard."""
-        return ceil(
-            len(self.plan) / (self.layout.scored_shards if self.scorers else self.layout.shards)
-        )
+        most_shards = self.layout.scored_shards if self.scorers else self.layout.shards
+        return ceil(len(self.plan) / most_shards)
 
     @property
     def shards(self) -> int:
@@ -88,7 +89,8 @@ class Enumeration:
     def tallies(self, block: Block) -> list[Tally]:
         """One tally for each source of knowledge, or a single one if there is none."""
         shape = len(self.model.columns), self.model.sizes[-1]
-        log_prior, log_mass = block.log_prior(self.model.subset_prior), self.evidence(block)
+        log_prior = block.log_prior(self.model.subset_prior)
+        log_mass = self.evidence(block)
         log_mass += log_prior
         if not self.scorers:
             return [plain_tally(block, log_mass, *shape)]

@@ -11,6 +11,15 @@ from bayesieve.models.checks import Floats
 from bayesieve.models.knowledge import ScoreTable, is_averaged
 from bayesieve.models.model import Regression
 
+_GRID_POINTS = 201
+"""Strengths that are tried before Newton's method, since the curve may have several peaks."""
+
+_ROUNDING = 1e-12
+"""Log evidences that differ by less than this share are level."""
+
+_MOST_STEPS, _CONVERGED = 60, 1e-11
+"""Of Newton's method, and the step in the strength at which it stops."""
+
 
 def log_evidence(tally: Tally, strengths: Floats) -> Floats:
     """log p(y | λ) at each strength: the tilted mass over the tilted prior's own total."""
@@ -34,21 +43,24 @@ def best_strength(tally: Tally, bounds: tuple[float, float]) -> float:
     """The maximum within the bounds. Where the score cannot matter, the strength nearest 0."""
     if len(tally.values) == 1 or bounds[0] == bounds[1]:
         return float(np.clip(0.0, *bounds))
-    grid = np.linspace(*bounds, 201)
+    grid = np.linspace(*bounds, _GRID_POINTS)
     curve = log_evidence(tally, grid)
     # The curve may level off to within rounding, and is then followed to its end.
-    level = np.flatnonzero(curve >= curve.max() - 1e-12 * (1 + abs(curve.max())))
+    level = np.flatnonzero(curve >= curve.max() - _ROUNDING * (1 + abs(curve.max())))
     if len(level) == len(grid):
         return float(np.clip(0.0, *bounds))
     best = level[-1] if level[-1] == len(grid) - 1 else level[0]
     if len(level) > 1 and best in (0, len(grid) - 1):
         return float(grid[best])
     low, strength, high = grid[np.clip([best - 1, best, best + 1], 0, len(grid) - 1)]
-    for _ in range(60):  # Newton's method, kept inside a shrinking bracket
+    for _ in range(_MOST_STEPS):  # Newton's method, kept inside a shrinking bracket
         slope, curvature = derivatives(tally, strength)
-        low, high = (strength, high) if slope > 0 else (low, strength)
+        if slope > 0:
+            low = strength
+        else:
+            high = strength
         step = -slope / curvature if curvature < 0 else np.inf
-        if min(abs(step), high - low) < 1e-11:
+        if min(abs(step), high - low) < _CONVERGED:
             break
         strength = strength + step if low < strength + step < high else (low + high) / 2
     return float(strength)
@@ -62,7 +74,8 @@ def learn(
     if not is_averaged(model.scores, model.knowledge_rule):
         return sources, None
     average = exact_average(tallies, model)
-    values, masses = [tally.values for tally in tallies], [tally.log_mass for tally in tallies]
+    values = [tally.values for tally in tallies]
+    masses = [tally.log_mass for tally in tallies]
     return with_probabilities(sources, average.probabilities(values, masses)), average
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cache, cached_property
-from math import comb
+from math import ceil, comb
 
 import numpy as np
 
@@ -16,6 +16,9 @@ _FEWEST_HEADS = 16
 
 _QUICK_PRODUCTS, _COST_OF_A_COLUMN = 4, 8
 """With interactions, each column beyond this many makes a subset so many times dearer."""
+
+_LARGEST_COUNT = 2**62
+"""Binomials stop here, to fit 64 bits. No subset has a rank that high."""
 
 NO_TAIL = np.empty((1, 0), np.intp)
 
@@ -47,6 +50,7 @@ class Block:
         """The subsets at these flat positions: sorted, and padded to `width` with -1."""
         tail, head = np.divmod(cells, len(self.heads))
         rows = np.hstack([self.heads[head], self.tails[tail], np.full((len(cells), width), -1)])
+        # Unsigned, -1 is the largest number, so the padding goes last.
         return np.sort(rows.view(np.uintp), axis=1)[:, :width].astype(np.intp)
 
     def summed(self, by_column: Array) -> Array:
@@ -79,16 +83,17 @@ def used_columns(rows: Ints) -> Ints:
 def count_subsets(p: int, sizes: range) -> int:
     """How many subsets of p columns have one of these sizes."""
     if len(sizes) == p + 1:
-        return 1 << p
+        return 1 << p  # 2^p, at once however large p is
     total, term = 0, comb(p, sizes.start)
     for size in sizes:
-        total, term = total + term, term * (p - size) // (size + 1)
+        total += term
+        term = term * (p - size) // (size + 1)
     return total
 
 
 @cache
 def _binomials(p: int, size: int) -> Ints:
-    return np.array([min(comb(column, size), 2**62) for column in range(p + 1)])
+    return np.array([min(comb(column, size), _LARGEST_COUNT) for column in range(p + 1)])
 
 
 def combinations(p: int, size: int, start: int, stop: int) -> Ints:
@@ -125,13 +130,14 @@ class Cube:
         return min(self.p, self.layout.free_columns)
 
     def __len__(self) -> int:
-        return 1 << (self.p - self.free)
+        return int(2 ** (self.p - self.free))
 
     def __getitem__(self, number: int) -> Block:
         first, low = self.p - self.free, self.free // 2
         chosen = [column for column in range(first) if number >> column & 1]
         heads = np.empty((2**low, len(chosen) + low), np.intp)
-        heads[:, : len(chosen)], heads[:, len(chosen) :] = chosen, _patterns(first, low)
+        heads[:, : len(chosen)] = chosen
+        heads[:, len(chosen) :] = _patterns(first, low)
         sizes = _bit_counts(self.free, len(chosen)).reshape(-1, len(heads))
         return Block(heads, _patterns(first + low, self.free - low), sizes)
 
@@ -191,7 +197,7 @@ class Listed:
         return cls(rows, layout.listed_rows)
 
     def __len__(self) -> int:
-        return -(-len(self.rows) // self.step)
+        return ceil(len(self.rows) / self.step)
 
     def __getitem__(self, number: int) -> Block:
         heads = self.rows[number * self.step :][: self.step]

@@ -12,6 +12,9 @@ from bayesieve.models.checks import Array, Floats, Ints
 NOTHING = -1e300
 """The peak of a score that no subset with any mass has. Finite, so that differences are too."""
 
+_COST_OF_A_COUNT, _COST_OF_A_COLUMN, _OVERHEAD = 16, 3, 64
+"""Relative times, to choose between counting each slot and a matrix product over all columns."""
+
 
 def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
     """SciPy's `logsumexp` without its overhead, which would be most of a small fit."""
@@ -62,9 +65,13 @@ def _merged(tallies: Sequence[Tally]) -> Tally:
     distinct, starts = np.unique(values[order], return_index=True)
     peak = np.maximum.reduceat(peaks[order], starts)
     scale = np.exp(peaks - peak[distinct.searchsorted(values)])[:, None]
-    sums = (np.add.reduceat((part * scale)[order], starts) for part in (by_column, by_size))
-    log_prior = np.logaddexp.reduceat(log_priors[order], starts)
-    return Tally(distinct, peak, next(sums), next(sums), log_prior)
+    return Tally(
+        values=distinct,
+        peak=peak,
+        by_column=np.add.reduceat((by_column * scale)[order], starts),
+        by_size=np.add.reduceat((by_size * scale)[order], starts),
+        log_prior=np.logaddexp.reduceat(log_priors[order], starts),
+    )
 
 
 def _sums(codes: Ints, count: int, labels: Ints, width: int, weights: Floats) -> Floats:
@@ -76,7 +83,7 @@ def _sums(codes: Ints, count: int, labels: Ints, width: int, weights: Floats) ->
 def _by_column(block: Block, of_tails: Floats, of_heads: Floats, p: int) -> Floats:
     codes, sums = np.arange(len(of_heads))[:, None, None], np.zeros((len(of_heads), p + 1))
     for rows, mass in ((block.heads, of_heads), (block.tails, of_tails)):
-        if 16 * len(codes) * rows.shape[1] > 3 * p + 64:  # then a matrix product is the quicker
+        if _COST_OF_A_COUNT * len(codes) * rows.shape[1] > _COST_OF_A_COLUMN * p + _OVERHEAD:
             sums[:, 1:] += mass @ indicator(rows, np.arange(p))
         else:
             sums += _sums(codes, len(codes), rows.T + 1, p + 1, mass.repeat(rows.shape[1], axis=0))
@@ -95,7 +102,11 @@ def plain_tally(block: Block, log_mass: Floats, p: int, largest: int) -> Tally:
     by_size = np.bincount((each_size + head_sizes).ravel(), by_tail_size.ravel(), largest + 1)
     by_column = _by_column(block, of_tails[None], of_heads[None], p)
     return Tally(
-        np.zeros(1), np.array([peak]), by_column, by_size[None, : largest + 1], np.full(1, NOTHING)
+        values=np.zeros(1),
+        peak=np.array([peak]),
+        by_column=by_column,
+        by_size=by_size[None, : largest + 1],
+        log_prior=np.full(1, NOTHING),
     )
 
 
@@ -116,7 +127,8 @@ def scored_tally(
 ) -> Tally:
     """The tally of a block, given its distinct scores and each subset's position among them."""
     values, codes = score
-    count, (tails, heads) = len(values), block.shape
+    count = len(values)
+    tails, heads = block.shape
     peak, mass = _scaled(codes, count, log_mass)
     of_tails = _sums(codes, count, np.arange(tails)[:, None], tails, mass)
     of_heads = _sums(codes, count, np.arange(heads), heads, mass)

@@ -27,4 +27,6 @@ def at_most(weights: Floats, count: int) -> tuple[Ints, Floats]:
         units = ordered.cumsum()[::-1][:count] / (count - np.arange(count))
         which, shares = thinned(shares, units[np.argmax(units >= ordered[::-1][:count])], 0.5)
         kept = kept[which]
-    return kept, shares * (total / shares.sum()) if len(kept) else shares
+    if len(kept):
+        shares = shares * (total / shares.sum())
+    return kept, shares

@@ -1,4 +1,4 @@
-"""Baragatti's second stage: a classical probit mixed model on the leading columns."""
+"""`bs.refit`, and its result."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from bayesieve.inference.refit.likelihood import MarginalLikelihood
-from bayesieve.inference.refit.stepwise import Maximum, Objective, search
+from bayesieve.inference.refit.maximum import Maximum, Objective, estimate
+from bayesieve.inference.refit.stepwise import Step, search
 from bayesieve.inference.results.classification import classify
 from bayesieve.inference.results.posterior import Posterior
 from bayesieve.models.checks import (
-    Array,
     Floats,
     InputError,
     listing,
@@ -25,20 +25,20 @@ from bayesieve.models.checks import (
     warn,
     whole_number,
 )
+from bayesieve.models.inputs.data import has_column_names
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import Rows, independent
 
 MAX_COLUMNS = 200
 """The most candidate columns."""
 
-_RIDGE = 2.5**-2
-_RUNAWAY = 5.0  # a random effect this many times the noise leaves its level one class
+_LEADING = 30
+"""The candidates that a result gives by default: as many as Baragatti selects."""
 
-_VAGUE = 5.0
-"""A standard error, per typical step of a term, whose interval spans every probability."""
+_SEARCH_TOLERANCE = 1e-3
+"""Of the gradient while models are only ranked. The chosen one is fitted again, more closely."""
 
-_CERTAIN = 10.0
-"""A standard error this many times that of least squares rests on rows of all but certain class."""
+_AIC_PENALTY = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,16 +81,17 @@ class Refit:
         A known level gets its estimated effect. The effect of a new level, or of every level if
         `groups` is None, is integrated over.
         """
-        named = hasattr(X, "columns") or hasattr(X, "var_names")
-        read = pd.Index(self.columns) if named else self.model.columns
+        read = pd.Index(self.columns) if has_column_names(X) else self.model.columns
         rows = self.model.design.new_rows(X, groups, covariates, read)
         values = rows.X[:, read.get_indexer(self.columns)]
         design = _design(self.model, rows, values, self.model.columns.get_indexer(self.columns))
         eta, variance = design @ self.coefficients["estimate"].to_numpy(), np.ones(len(design))
         for factor in rows.factors:
             known, z = factor.codes >= 0, factor.design
-            eta += known * (self.random_effects[factor.name].to_numpy()[factor.codes] * z).sum(1)
-            variance += ~known * (z @ self.covariance[factor.name].to_numpy() * z).sum(1)
+            effects = self.random_effects[factor.name].to_numpy()[factor.codes]
+            covariance = self.covariance[factor.name].to_numpy()
+            eta += np.where(known, (effects * z).sum(axis=1), 0.0)
+            variance += np.where(known, 0.0, (z @ covariance * z).sum(axis=1))
         return pd.Series(ndtr(eta / np.sqrt(variance)), rows.index, name="mean")
 
     def classify(
@@ -174,20 +175,20 @@ def refit(
         return _design(model, model.design.training, model.design.training.X[:, chosen], chosen)
 
     def dependent(chosen: list[int]) -> pd.Index:
-        return model.columns[chosen].delete(
-            independent(model.design.matrix(np.array(chosen, int)))[0]
-        )
+        kept, _ = independent(model.design.matrix(np.array(chosen, int)))
+        return model.columns[chosen].delete(kept)
 
     def fit(chosen: list[int], near: Maximum | None) -> Maximum | None:
         if len(dependent(chosen)):
             return None
-        return Objective(likelihood, design(chosen)).maximise(near, tolerance=1e-3)
+        return Objective(likelihood, design(chosen)).maximise(near, tolerance=_SEARCH_TOLERANCE)
 
     with threadpool_limits(1, "blas"):
         path, chosen = [], candidates
         if stepwise is not None:
-            path = search(fit, candidates, 2.0 if stepwise == "aic" else np.log(len(model.X)))
-            chosen = path[-1][0]
+            penalty = _AIC_PENALTY if stepwise == "aic" else np.log(len(model.X))
+            path = search(fit, candidates, penalty)
+            chosen = path[-1].columns
         elif len(redundant := dependent(chosen)):
             raise InputError(
                 f"The columns {listing(redundant)} are constant or depend on the other terms. "
@@ -199,7 +200,7 @@ def refit(
 
 def _candidates(source: Posterior | Regression, model: Regression, columns: Any) -> list[int]:
     if columns is None:
-        columns = 30 if isinstance(source, Posterior) else model.columns
+        columns = _LEADING if isinstance(source, Posterior) else model.columns
     if isinstance(columns, Number):
         if not isinstance(source, Posterior):
             raise InputError("A model has no leading columns. Name them, or pass its result.")
@@ -207,9 +208,7 @@ def _candidates(source: Posterior | Regression, model: Regression, columns: Any)
     elif isinstance(columns, pd.Series) and columns.name == "pip":  # from `select`
         columns = columns.index
     names = pd.Index([columns] if isinstance(columns, str) else list(columns)).unique()
-    positions = model.columns.get_indexer(names)
-    if (positions < 0).any():
-        raise InputError(f"The model has no columns {listing(names[positions < 0])}.")
+    positions = model.positions(names)
     if len(names) > MAX_COLUMNS:
         raise InputError(
             f"refit takes at most {MAX_COLUMNS} columns, not {len(names):,}. Name fewer, or "
@@ -225,7 +224,7 @@ def _design(model: Regression, rows: Rows, values: Floats, positions: Any) -> Fl
     return np.column_stack([rows.W, values - model.design.projection.mean[positions]])
 
 
-def _steps(names: pd.Index, path: list[tuple[list[int], float]], criterion: str) -> pd.DataFrame:
+def _steps(names: pd.Index, path: list[Step], criterion: str) -> pd.DataFrame:
     rows: list[tuple[str, Any, float]] = [("start", None, value) for _, value in path[:1]]
     for (before, _), (after, value) in pairwise(path):
         (changed,) = set(before) ^ set(after)
@@ -233,58 +232,6 @@ def _steps(names: pd.Index, path: list[tuple[list[int], float]], criterion: str)
     return pd.DataFrame(rows, columns=["step", "column", criterion], dtype=object).astype(
         {criterion: float}
     )
-
-
-def _estimate(
-    likelihood: MarginalLikelihood, design: Floats, terms: pd.Index
-) -> tuple[Maximum, Floats, bool, list[str]]:
-    """The maximum, its standard errors, whether the classes are separated, and what to say."""
-    problem, unknown = Objective(likelihood, design), np.full(design.shape[1], np.nan)
-    cause = "The columns separate the classes, wholly or in part"
-    if not problem.separated():
-        best = problem.maximise()
-        cause = "With the random effects, the classes are separated or nearly so"
-        if np.abs(best.theta).max(initial=0) < _RUNAWAY:
-            errors, gain = problem.curvature(best)
-            steps = np.array([_typical_step(column) for column in design.T])
-            certain = errors > _CERTAIN * problem.least_squares_errors()
-            flat = certain & (errors * steps > _VAGUE)
-            if flat.any():
-                cause = f"The classes are nearly separated where {listing(terms[flat])} vary"
-            elif gain < 1e-4 and np.isfinite(errors).all():
-                vague = errors * np.maximum(steps, design.std(axis=0)) > _VAGUE
-                return best, errors, False, _vague_terms(terms, vague, certain)
-            else:
-                message = "The search for the maximum did not converge. Use fewer random effects."
-                return best, unknown, False, [message]
-    message = (
-        f"{cause}, so maximum likelihood gives no usable estimate. These estimates are kept "
-        "finite by a weak prior, and have no standard errors or p-values. Use fewer terms, or "
-        "report the Bayesian fit."
-    )
-    return Objective(likelihood, design, _RIDGE).maximise(), unknown, True, [message]
-
-
-def _typical_step(column: Floats) -> float:
-    """The median distance from the median, of the values that differ: 1 for any indicator."""
-    distances = np.abs(column - np.quantile(column, 0.5, method="lower"))
-    return float(np.median(distances[distances > 0])) if distances.any() else 0.0
-
-
-def _vague_terms(terms: pd.Index, vague: Array, certain: Array) -> list[str]:
-    """What to say of standard errors that are huge although the maximum is sound."""
-    messages = []
-    if len(dependent := terms[vague & ~certain]):
-        messages.append(
-            f"The standard errors of {listing(dependent)} are huge, since these nearly depend on "
-            "each other, on other terms or on the groups. Leave one out, or let stepwise= choose."
-        )
-    if len(outlying := terms[vague & certain]):
-        messages.append(
-            f"The spread of {listing(outlying)} comes from rows whose class is all but certain, "
-            "which say nothing about the coefficient. Look for outliers."
-        )
-    return messages
 
 
 def _result(
@@ -295,7 +242,7 @@ def _result(
     steps: pd.DataFrame,
 ) -> Refit:
     names = pd.Index([*model.design.fixed_names, *kept])
-    best, errors, separated, messages = _estimate(likelihood, design, names)
+    best, errors, separated, messages = estimate(likelihood, design, names)
     warn(messages)
     z = best.coefficients / errors
     table = {"estimate": best.coefficients, "std_error": errors, "z": z}
@@ -306,16 +253,16 @@ def _result(
         effects[factor.name] = pd.DataFrame(mode, pd.Index(factor.levels, name=factor.name), terms)
         covariance[factor.name] = pd.DataFrame(root @ root.T, terms, terms)
     return Refit(
-        model,
-        kept,
-        pd.DataFrame(table | {"p_unadjusted": 2 * ndtr(-np.abs(z))}, names),
-        effects,
-        covariance,
-        best.log_likelihood,
-        best.criterion(2),
-        best.criterion(float(np.log(len(design)))),
-        steps,
-        separated,
-        likelihood.method,
-        tuple(messages),
+        model=model,
+        columns=kept,
+        coefficients=pd.DataFrame(table | {"p_unadjusted": 2 * ndtr(-np.abs(z))}, names),
+        random_effects=effects,
+        covariance=covariance,
+        log_likelihood=best.log_likelihood,
+        aic=best.criterion(_AIC_PENALTY),
+        bic=best.criterion(float(np.log(len(design)))),
+        steps=steps,
+        separated=separated,
+        method=likelihood.method,
+        warnings=tuple(messages),
     )

@@ -23,6 +23,15 @@ POINTS = 25
 MAX_EFFECTS = 3_000
 """The most random effects under the Laplace approximation, which inverts a matrix that wide."""
 
+_MOST_STEPS, _CONVERGED = 100, 1e-18
+"""Of Newton's method for the mode. It must be close, since the gradient is then differenced."""
+
+_ROUNDING = 1e-10
+"""A step may lower the log integrand by this share, and not be halved."""
+
+_FIRST_SD = 0.5
+"""Where the search for each random effect's standard deviation starts. 0 would hold it."""
+
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(POINTS)
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 _LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2 - _LOG_ROOT_2PI
@@ -104,14 +113,15 @@ class MarginalLikelihood:
 
         u = self._mode
         value, eta, r = at(u)
-        for _ in range(100):
+        for _ in range(_MOST_STEPS):
             slope = self._sum_by_effect(a * r[:, None]) - u
             step = solve(_curvature(eta, r), slope)
-            if slope @ step < 1e-18:
+            if slope @ step < _CONVERGED:
                 break
-            while (trial := at(u + step))[0] < value - 1e-10 * (1 + abs(value)):
+            while (trial := at(u + step))[0] < value - _ROUNDING * (1 + abs(value)):
                 step = step / 2
-            u, (value, eta, r) = u + step, trial
+            u = u + step
+            value, eta, r = trial
         self._mode = u
         return value, eta, r
 
@@ -147,7 +157,8 @@ class MarginalLikelihood:
         In the determinant W is the expected information, not the observed w. That is the
         convention of R's lme4, whose log likelihood, AIC and BIC these then equal.
         """
-        (n, width), positions, identity = a.shape, self._positions, np.eye(len(self._mode))
+        n, width = a.shape
+        positions, identity = self._positions, np.eye(len(self._mode))
         A = csr_array((a.ravel(), positions.ravel(), np.arange(n + 1) * width), (n, len(identity)))
 
         def factored(w: Floats) -> Any:
@@ -182,11 +193,11 @@ class _Root:
         if factor.covariance_prior is None:
             self.entries = np.diag_indices(width)
             self.source, square = np.zeros(width, int), np.full(width, square.sum())
-            self.start = np.array([0.5])
+            self.start = np.array([_FIRST_SD])
         else:
             self.entries = np.tril_indices(width)
             self.source = np.arange(len(self.entries[0]))
-            self.start = 0.5 * np.eye(width)[self.entries]
+            self.start = _FIRST_SD * np.eye(width)[self.entries]
         self.scale = np.where(square > 0, square, np.inf)[self.entries[0]] ** -0.5
 
     def __call__(self, theta: Floats) -> Floats:

@@ -85,8 +85,10 @@ def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
         raise InputError(f"predicted must be one column, but it has {frame.shape[1]:,}.")
     truth, guess = data.vector("y_true", y_true, rows), frame.iloc[:, 0]
     levels, one = _positive_level(truth, guess, positive)
-    row = np.where(guess.isna(), 2, _is_level(guess, levels, one))
-    counts = np.bincount(2 * row + _is_level(truth, levels, one), minlength=6).reshape(3, 2)
+    row = np.select([guess.isna(), _is_level(guess, levels, one)], [2, 1], 0)
+    column = np.where(_is_level(truth, levels, one), 1, 0)
+    counts = np.zeros((3, 2), int)
+    np.add.at(counts, (row, column), 1)
     table = pd.DataFrame(
         counts,
         pd.Index(["negative", "positive", "undetermined"], name="predicted"),
@@ -97,7 +99,11 @@ def confusion(y_true: Any, predicted: Any, positive: Any = None) -> Confusion:
         specificity, sensitivity = classified.diagonal() / classified.sum(axis=0)
         error = (classified.sum() - classified.trace()) / classified.sum()
     return Confusion(
-        table, float(sensitivity), float(specificity), float(error), int(counts[2].sum())
+        table=table,
+        sensitivity=float(sensitivity),
+        specificity=float(specificity),
+        error=float(error),
+        undetermined=int(counts[2].sum()),
     )
 
 

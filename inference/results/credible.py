@@ -15,6 +15,7 @@ MAX_SIZE = 100
 """The most columns in one set."""
 
 _ROUNDING = 1e-9
+"""By this much a coverage or a correlation may fall short, so that 1 can be reached."""
 
 _STAND_IN = 1.5
 """How many times likelier a column must be without another than with it, to stand in for it.
@@ -78,7 +79,7 @@ def _grow(
             return members
         allowed &= np.abs(design @ design[last]) >= least
         allowed &= ~_separate_findings(pip, pip[last], holds @ (weights * with_last))
-        gain = (holds @ uncovered) * allowed
+        gain = np.where(allowed, holds @ uncovered, 0.0)
         if np.sort(gain)[::-1][: MAX_SIZE - len(members)].sum() < lacking:
             return []
         members.append(int(gain.argmax()))
@@ -102,5 +103,6 @@ def _prune(members: Ints, holds: Any, weights: Floats, wanted: float) -> tuple[I
     count, needed = rows.sum(axis=0), np.ones(len(members), bool)
     for position, row in enumerate(rows):
         if count.sum() > row.sum() and weights @ (count > row) >= wanted:
-            count, needed[position] = count - row, False
+            count = count - row
+            needed[position] = False
     return members[needed][::-1], float(weights @ (count > 0))

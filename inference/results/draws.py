@@ -11,6 +11,9 @@ from bayesieve.models.families.base import Family, Parameters
 from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.projection import Rows, blocks, product_design
 
+_WIDER_WITH_PRODUCTS = 16
+"""With interactions each block of rows refits every subset, so it has this many times the rows."""
+
 
 @record
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,8 @@ def coefficient_moments(model: Candidates, draws: Draws) -> tuple[Floats, Floats
     """Mean and standard deviation of each column's coefficient, on the user's scale."""
     used = draws.subset >= 0
     columns, beta = draws.subset[used], draws.beta[used]
-    p, count, length = len(model.columns), len(used), model.design.projection.length
+    p, count = len(model.columns), len(used)
+    length = model.design.projection.length
     mean = np.bincount(columns, beta, p) / count
     square = np.bincount(columns, beta**2, p) / count
     return mean / length, np.sqrt(np.maximum(square - mean**2, 0)) / length
@@ -137,8 +141,8 @@ def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
 
 
 def _in_blocks(model: Regression, draws: Draws, rows: Rows) -> list[Rows]:
-    """Few rows at a time, to stay in cache; many with interactions, where each block refits."""
-    width = len(draws.g) // 16 if model.interactions else len(draws.g)
+    """Few rows at a time, to stay in cache."""
+    width = len(draws.g) // _WIDER_WITH_PRODUCTS if model.interactions else len(draws.g)
     return [rows.take(block) for block in blocks(len(rows.index), width)]
 
 

@@ -37,7 +37,8 @@ class Findings:
         for at, near in enumerate(alike):
             if left[at] > 0 and left[near].sum() > 0.5:
                 leaders.append(columns[at])
-                lacking, left[at] = 1 - left[at], 0
+                lacking = 1 - left[at]
+                left[at] = 0
                 if (shared := left[near].sum()) > 0:
                     left[near] *= max(1 - lacking / shared, 0)
         return cls(pip, columns, alike, np.sort(np.array(leaders[: model.sizes[-1]], np.intp)))

@@ -94,14 +94,14 @@ def _add_parameters(
         level, term, other = f"{name}_level", f"{name}_term", f"{name}_other_term"
         coords[level] = list(factor.levels)
         if len(factor.shape) == 1:
-            variables[f"U_{name}"] = (effects[:, :, 0], level)
+            variables[factor.effects_name] = (effects[:, :, 0], level)
         else:
-            variables[f"U_{name}"] = (effects, level, term)
+            variables[factor.effects_name] = (effects, level, term)
             coords[term] = list(factor.terms)
         if covariance.ndim == 1:
-            variables[f"variance_{name}"] = (covariance,)
+            variables[factor.covariance_name] = (covariance,)
         else:
-            variables[f"covariance_{name}"] = (covariance, term, other)
+            variables[factor.covariance_name] = (covariance, term, other)
             coords[term] = coords[other] = list(factor.terms)
 
 

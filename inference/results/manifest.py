@@ -6,7 +6,7 @@ Classes are named in it, and looked up in the tables here: it cannot make anythi
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import networkx as nx
 import numpy as np
@@ -19,11 +19,10 @@ from bayesieve.models.families import FAMILIES
 from bayesieve.models.inputs.data import is_categorical
 from bayesieve.models.inputs.scaling import Scales
 from bayesieve.models.knowledge import MRF, PathwayCount, PathwayDistance
-from bayesieve.models.priors import Bernoulli, BetaBinomial, FixedSize, Uniform
+from bayesieve.models.priors import Prior
 
-_PRIORS = (FixedSize, Uniform, Bernoulli, BetaBinomial)
 _SCORES = (PathwayCount, PathwayDistance, MRF)
-_PARTS = {part.__name__: part for part in (*_PRIORS, *_SCORES, RandomEffect, Scales)}
+_PARTS = {part.__name__: part for part in (*get_args(Prior), *_SCORES, RandomEffect, Scales)}
 _LABELS = ("positive", "pathways", "studies")
 """The arguments that hold labels outside a table."""
 
@@ -110,11 +109,8 @@ def _take_apart(item: Any) -> tuple[Any, ...]:
             return "frame", columns, item.index, item.columns
         case nx.Graph():
             position = {node: number for number, node in enumerate(item)}
-            return (
-                "graph",
-                _distinct(item),
-                np.array([[position[a], position[b]] for a, b in item.edges]),
-            )
+            edges = np.array([[position[a], position[b]] for a, b in item.edges])
+            return "graph", _distinct(item), edges
     if type(item) in RECORDS.values():
         return "record", type(item).__name__, {f.name: getattr(item, f.name) for f in fields(item)}
     if type(item) in _PARTS.values():

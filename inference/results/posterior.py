@@ -23,7 +23,6 @@ from bayesieve.models.checks import (
     Floats,
     InputError,
     Ints,
-    listing,
     one_of,
     probability,
     warn,
@@ -39,6 +38,12 @@ type Method = Literal["average", "best"]
 
 LEADING = 20
 """How many columns a result shows by default."""
+
+_IN_OVERVIEW, _LEADING_PAIRED = 10, 100
+"""The same for a printed result, and for `joint_inclusion`, whose table grows as the square."""
+
+_SOME_MATTER = 0.01
+"""The probability of the empty subset below which some column is said to matter."""
 
 _AT_THE_CAP = 0.5
 """This much probability on the largest size is a warning. On few rows, noise often puts 0.25."""
@@ -179,11 +184,9 @@ class Posterior(ABC):
     def joint_inclusion(self, columns: Iterable[Hashable] | None = None) -> pd.DataFrame:
         """The probability that both of two columns are in; by default for the 100 leading ones."""
         if columns is None:
-            positions = np.sort(self._leading(100))
+            positions = np.sort(self._leading(_LEADING_PAIRED))
         else:
-            positions = self.model.columns.get_indexer(wanted := pd.Index(list(columns)))
-            if (positions < 0).any():
-                raise InputError(f"The model has no columns {listing(wanted[positions < 0])}.")
+            positions = self.model.positions(columns)
         names = self.model.columns[positions]
         return pd.DataFrame(self._joint(positions), names, names)
 
@@ -214,7 +217,8 @@ class Posterior(ABC):
         that. Without, it is the median probability model: every column above one half.
         Either way, a column whose evidence rests on one row is left out, and a warning names it.
         """
-        ranked, left_out = self._leading(len(self.pip)), list[int]()
+        ranked = self._leading(len(self.pip))
+        left_out: list[int] = []
         while True:
             chosen = ranked[: _list_length(self.pip.to_numpy()[ranked], fdr)]
             if not (fragile := self._fragile_among(chosen)):
@@ -397,9 +401,10 @@ class Posterior(ABC):
         n, p = self.model.X.shape
         title = f"{type(self.model).__name__} on {n:,} samples and {p:,} columns."
         lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]
-        if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < 0.01:
+        if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < _SOME_MATTER:
             lines.append("Some columns matter, but none stands out: many share the signal.")
-        return lines, pd.concat([self.pip, self.mcse], axis=1).iloc[self._leading(10)].round(4)
+        table = pd.concat([self.pip, self.mcse], axis=1)
+        return lines, table.iloc[self._leading(_IN_OVERVIEW)].round(4)
 
     def __repr__(self) -> str:
         lines, table = self._overview()

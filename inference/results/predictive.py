@@ -17,14 +17,14 @@ def draw_new_rows(
     """(S, n): one y per draw and row. Rows that share a new level share its effect."""
     eta = linear_predictor(model, draws, rows)[0]
     parts = zip(rows.factors, _levels(model, rows, groups), draws.by_factor(model), strict=True)
-    for factor, levels, (_, spread) in parts:
+    for factor, levels, (_, covariance) in parts:
         new = factor.codes < 0
         distinct, level = np.unique(levels[new], return_inverse=True)
         drawn = rng.standard_normal((len(eta), len(distinct), len(factor.terms)))
-        if spread.ndim == 1:
-            drawn *= np.sqrt(spread)[:, None, None]
+        if covariance.ndim == 1:
+            drawn *= np.sqrt(covariance)[:, None, None]
         else:
-            drawn = drawn @ np.linalg.cholesky(spread).mT
+            drawn = drawn @ np.linalg.cholesky(covariance).mT
         for term, values in enumerate(factor.design[new].T):
             eta[:, new] += draws.sigma[:, None] * drawn[:, level, term] * values
     return model.family.draw(eta, draws.of_family(model.family), rng)

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesieve.inference.results.guarded_file import write_guarded
 from bayesieve.inference.results.manifest import decode, encode, with_plain_labels
 from bayesieve.inference.results.records import RECORDS
-from bayesieve.inference.results.spill import write_guarded
 from bayesieve.inference.running.checkpoint import PathLike, atomically
 from bayesieve.models.checks import Array, InputError
 from bayesieve.models.inputs.data import as_frame, check_cells

@@ -46,19 +46,19 @@ class SubsetFitter:
 
     def fit(self, subset: Ints, without: int | None = None) -> SubsetFit:
         """For sorted columns; `without` is the position of a row to leave out."""
-        counts = np.ones(len(self.y))
+        included = np.ones(len(self.y))
         if without is not None:
-            counts[without] = 0
+            included[without] = 0
         # All columns are scaled so that their coefficients are standard normal a priori.
         slab = self._basis(subset) * np.sqrt(self.g)
         dense = self.sigma * np.hstack([self.fixed / np.sqrt(self.fixed_precision), slab])
-        theta, eta, log_volume = self._mode(dense, counts)
+        theta, eta, log_volume = self._mode(dense, included)
         by_row = self.family.log_likelihood(self.y, eta, self.parameters)
         if self.family.is_conjugate:  # σ integrates out, and one row can change it entirely
-            squares = counts @ ((self.y - eta) / self.sigma) ** 2 + theta @ theta
-            height = -(counts.sum() - self.fixed.shape[1]) / 2 * np.log(squares)
+            squares = included @ ((self.y - eta) / self.sigma) ** 2 + theta @ theta
+            height = -(included.sum() - self.fixed.shape[1]) / 2 * np.log(squares)
         else:
-            height = counts @ by_row - theta @ theta / 2
+            height = included @ by_row - theta @ theta / 2
         return SubsetFit(float(height - log_volume / 2), by_row)
 
     def _basis(self, subset: Ints) -> Floats:
@@ -73,15 +73,15 @@ class SubsetFitter:
         kept = values > DEPENDENT
         return np.asarray(columns.T @ (vectors[:, kept] / np.sqrt(values[kept])))
 
-    def _mode(self, dense: Floats, counts: Floats) -> tuple[Floats, Floats, float]:
+    def _mode(self, dense: Floats, included: Floats) -> tuple[Floats, Floats, float]:
         """The coefficients, the linear predictor, and the log determinant of the curvature."""
         width = dense.shape[1]
         theta = np.zeros(width if self.Z is None else width + self.Z.shape[1])
         eta = np.zeros(len(self.y))
         for _ in range(_MOST_STEPS):
             slope, curvature = self.family.derivatives(self.y, eta, self.parameters)
-            weights = counts * np.maximum(curvature, 0)  # a heavy tail curves the other way
-            step, log_volume = self._newton(dense, theta, counts * slope, weights)
+            weights = included * np.maximum(curvature, 0)  # a heavy tail curves the other way
+            step, log_volume = self._newton(dense, theta, included * slope, weights)
             move = dense @ step[:width]
             if self.Z is not None:
                 move += self.Z @ step[width:]
@@ -89,17 +89,17 @@ class SubsetFitter:
                 return step, move, log_volume
             if (weights @ move**2 + step @ step) / 2 < _CONVERGED:
                 break
-            height = self._height(theta, eta, counts)
+            height = self._height(theta, eta, included)
             for _ in range(_MOST_HALVINGS):
-                if self._height(theta + step, eta + move, counts) >= height:
+                if self._height(theta + step, eta + move, included) >= height:
                     break
                 step, move = step / 2, move / 2
             theta, eta = theta + step, eta + move
         return theta, eta, log_volume
 
-    def _height(self, theta: Floats, eta: Floats, counts: Floats) -> float:
+    def _height(self, theta: Floats, eta: Floats, included: Floats) -> float:
         by_row = self.family.log_likelihood(self.y, eta, self.parameters)
-        return float(counts @ by_row - theta @ theta / 2)
+        return float(included @ by_row - theta @ theta / 2)
 
     def _newton(
         self, dense: Floats, theta: Floats, slope: Floats, weights: Floats

@@ -19,7 +19,7 @@ _QUICK = 2_000  # the whole search for the strength takes about a minute
 _BEARABLE = 20_000  # it takes many minutes, if the chains stay at this size
 _PASSABLE = 100_000  # the chains can only pass by
 
-_TRIALS = 16
+_TRIALS = 16  # random subsets of each size: more would steady the verdict, and delay every fit
 _GROWTH = 1.1  # from one size that is tried to the next
 
 

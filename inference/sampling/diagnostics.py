@@ -16,7 +16,7 @@ from bayesieve.models.projection import blocks
 if TYPE_CHECKING:
     from bayesieve.inference.kernels.types import Explanations
 
-R_HAT = 1.01
+MOST_R_HAT = 1.01
 """The largest R-hat that counts as converged."""
 
 _LARGE_ERROR = 0.05
@@ -58,7 +58,7 @@ class Diagnosis:
 
     def meets(self, precision: float) -> bool:
         """Whether the run may stop."""
-        return self.largest_mcse <= precision and self.largest_r_hat <= R_HAT
+        return self.largest_mcse <= precision and self.largest_r_hat <= MOST_R_HAT
 
     def with_rivals(self, subsets: Ints, found: Explanations) -> Diagnosis:
         """With errors that cover the explanations that the chains entered too seldom."""
@@ -80,9 +80,9 @@ class Diagnosis:
                 "probabilities yet. Sample for longer, and tune for longer. If that does not "
                 "help, use bs.exact on the columns of both explanations."
             )
-        unmixed = (self.r_hat > R_HAT) | (self.mcse > _LARGE_ERROR)
+        unmixed = (self.r_hat > MOST_R_HAT) | (self.mcse > _LARGE_ERROR)
         bad = replace(self, watched=self.watched[unmixed[self.watched]])
-        if len(bad.watched) and not (messages and bad.largest_r_hat <= R_HAT):
+        if len(bad.watched) and not (messages and bad.largest_r_hat <= MOST_R_HAT):
             messages.append(
                 f"The chains have not mixed for {listing(names[bad.watched], 5)} (R-hat up to "
                 f"{bad.largest_r_hat:.3g}, error up to {bad.largest_mcse:.2g}), so do not trust "
@@ -118,12 +118,14 @@ def diagnose(subsets: Ints, p: int, leading: int = LEADING) -> Diagnosis:
     chains, draws = subsets.shape[:2]
     by_chain = np.array([frequencies(chain, p) for chain in subsets])
     pip, peak = frequencies(subsets, p), by_chain.max(axis=0)
-    ranked, moved = np.argsort(-pip, kind="stable"), (pip > 0) & (pip < 1)
+    ranked = np.argsort(-pip, kind="stable")
+    moved = (pip > 0) & (pip < 1)
     often = np.argsort(-peak, kind="stable")[: min(_MOST_WATCHED, np.sum(peak > _OFTEN))]
     watched = np.union1d(ranked[:LEADING], often)
     columns = np.union1d(watched, ranked[:leading])
     columns = columns[moved[columns]]
-    mcse, (ess, r_hat) = _batch_means_error(subsets, p), np.full((2, p), np.nan)
+    mcse = _batch_means_error(subsets, p)
+    ess, r_hat = np.full((2, p), np.nan)
     every = np.moveaxis(indicators(subsets, columns, p), -1, 0)
     for block in blocks(len(columns), chains * draws):
         some, held = columns[block], every[block].astype(float, order="C")

@@ -39,7 +39,7 @@ _JUMPS = 4
 _REDRAW_BUDGET, _REDRAW_COST_PER_COLUMN, _RAREST_REDRAW = 2e5, 100, 0.005
 """A redraw costs about n³, and so comes in as many sweeps as this many operations pay for."""
 
-_SLIDES_SWAP, _SIZE_PER_SWAP = 5, 6
+_PUBLISHED_SWAP, _SIZE_PER_SWAP = 5, 6
 """Baragatti swaps 5 of 30 columns. Smaller subsets keep that proportion."""
 
 
@@ -75,20 +75,24 @@ class PublishedMoves:
 type Moves = Literal["default", "published"] | PublishedMoves | Schedule
 
 
-def schedule(moves: Moves, target: Target, loose: float, tuning: bool = False) -> Schedule:
-    """The sweep for a posterior in which about `loose` slots are worth refilling."""
+def schedule(moves: Moves, target: Target, size: float, tuning: bool = False) -> Schedule:
+    """The sweep for a posterior whose subsets have about this `size`."""
     if isinstance(moves, Schedule):
         return moves
     if not isinstance(moves, PublishedMoves):
         one_of("moves", moves, ("default", "published"))
     if moves == "default":
-        return _default(target, loose, tuning)
+        return _default(target, size, tuning)
     published = moves if isinstance(moves, PublishedMoves) else PublishedMoves()
+    return _published(published, target)
+
+
+def _published(published: PublishedMoves, target: Target) -> Schedule:
     size, p = target.prior.largest, target.columns
     if target.prior.smallest != size:
         raise InputError("The published moves keep the size, so they need prior=bs.FixedSize(...).")
     most = min(size, p - size)
-    swap = min(max(1, size // _SIZE_PER_SWAP), _SLIDES_SWAP, most)
+    swap = min(max(1, size // _SIZE_PER_SWAP), _PUBLISHED_SWAP, most)
     if published.r is not None:
         swap = published.r // 2
     if swap > most:
@@ -96,9 +100,9 @@ def schedule(moves: Moves, target: Target, loose: float, tuning: bool = False) -
     return Schedule(published=published.repeats, swap=swap)
 
 
-def _default(target: Target, loose: float, tuning: bool) -> Schedule:
+def _default(target: Target, size: float, tuning: bool) -> Schedule:
     p, n = target.single.shape
-    moves = int(_FEWEST_MOVES + _MOVES_PER_SLOT * loose)
+    moves = int(_FEWEST_MOVES + _MOVES_PER_SLOT * size)
     redraw = 0.0
     if target.saturates:
         cost = n**3 + _REDRAW_COST_PER_COLUMN * p
@@ -121,7 +125,8 @@ def _default(target: Target, loose: float, tuning: bool) -> Schedule:
             joint=moves, joint_jumps=_JUMPS, joint_chance=_JOINT_CHANCE, rescale=_RESCALINGS
         )
     has_latent = bool(target.family.functions.draw_latent)
-    rescale = 0 if has_latent and not len(target.slab.log_density) else 1
+    learns_g = len(target.slab.log_density) > 0
+    rescale = 1 if learns_g or not has_latent else 0
     return plan._replace(
         gibbs=has_latent,
         collapsed=_MOVES_GIVEN_A_LATENT,

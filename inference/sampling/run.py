@@ -4,13 +4,14 @@ import copy
 import json
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesieve.inference.averaging import Average, Weighting
+from bayesieve.inference.averaging import Average, Weighting, weighting_of
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.results.sources import SourceFit, chosen_tilt
+from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.moves import Moves
@@ -61,18 +62,30 @@ class Track:
     draws: Draws | None = None
     latent: Floats | None = None
 
+    def sliced(self, which: slice) -> "Track":
+        """With some of its draws."""
+        draws = None if self.draws is None else self.draws.take(which)
+        latent = None if self.latent is None else self.latent[which]
+        return Track(self.chain, draws, latent)
 
-def _segment(problem: Problem, task: tuple[Chain, Weighting, int, int]) -> Track:
-    chain, weighting, count, thin = task
-    chain = copy.deepcopy(chain)  # a task may be interrupted, or run twice
-    target = problem.under(weighting)
+
+class _Task(NamedTuple):
+    chain: Chain
+    weighting: Weighting
+    draws: int
+    thin: int
+
+
+def _segment(problem: Problem, task: _Task) -> Track:
+    chain = copy.deepcopy(task.chain)  # a task may be interrupted, or run twice
+    target, moves = problem.under(task.weighting), problem.settings.moves
     if not problem.settings.keep_latent:
-        return Track(chain, chain.draw(target, problem.settings.moves, count, thin))
-    single = [
-        (chain.draw(target, problem.settings.moves, 1, thin), chain.state.latent.copy())
-        for _ in range(count)
-    ]
-    return Track(chain, concatenate([draw for draw, _ in single]), np.array([L for _, L in single]))
+        return Track(chain, chain.draw(target, moves, task.draws, task.thin))
+    draws, latents = [], []
+    for _ in range(task.draws):
+        draws.append(chain.draw(target, moves, 1, task.thin))
+        latents.append(chain.state.latent.copy())
+    return Track(chain, concatenate(draws), np.array(latents))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +101,7 @@ class Run:
     @property
     def weighting(self) -> Weighting:
         """How the knowledge enters the prior."""
-        return self.average or chosen_tilt(self.sources)
+        return weighting_of(self.average, self.sources)
 
     @property
     def untuned(self) -> int:
@@ -113,18 +126,18 @@ class Run:
         """(chains, draws, slots)."""
         return self.draws().subset.reshape(len(self.tracks), self.kept, -1)
 
-    def extended(self, spread: Map[Problem], count: int) -> "Run":
+    def extended(self, map_tasks: Map[Problem], count: int) -> "Run":
         """The run after `count` more draws. Tuning draws are not kept."""
         count = min(count, self.untuned or count)
-        tasks = [(s.chain, self.weighting, count, self.thin) for s in self.tracks]
+        tasks = [_Task(track.chain, self.weighting, count, self.thin) for track in self.tracks]
         tracks = []
-        for old, new in zip(self.tracks, list(spread(_segment, tasks)), strict=True):
+        for old, new in zip(self.tracks, list(map_tasks(_segment, tasks)), strict=True):
             if self.untuned:
                 new = Track(new.chain)
             elif old.draws is not None and new.draws is not None:
-                latent = (
-                    None if old.latent is None else np.vstack([old.latent, np.array(new.latent)])
-                )
+                latent = None
+                if old.latent is not None and new.latent is not None:
+                    latent = np.vstack([old.latent, new.latent])
                 new = Track(new.chain, concatenate([old.draws, new.draws]), latent)
             tracks.append(new)
         return replace(self, tracks=tuple(tracks))
@@ -133,7 +146,8 @@ class Run:
         """All chains' explanations, and those that the chains are in now, on one scale."""
         chains = [track.chain for track in self.tracks]
         target = problem.under(self.weighting)
-        known, starts = [chain.explanations for chain in chains], [chain.subset for chain in chains]
+        known = [chain.explanations for chain in chains]
+        starts = [chain.subset for chain in chains]
         return search(target, chains[0].state, known, starts, scout=False)
 
     def pooled(self, problem: Problem) -> "Run":
@@ -147,14 +161,7 @@ class Run:
 
     def sliced(self, which: slice) -> "Run":
         """Some of each chain's draws."""
-        tracks = tuple(
-            Track(
-                s.chain,
-                s.draws and s.draws.take(which),
-                None if s.latent is None else s.latent[which],
-            )
-            for s in self.tracks
-        )
+        tracks = tuple(track.sliced(which) for track in self.tracks)
         return replace(self, tracks=tracks, thin=self.thin * (which.step or 1))
 
     def to_arrays(self) -> dict[str, Array]:

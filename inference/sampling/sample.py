@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.results.sources import chosen_tilt, with_probabilities
+from bayesieve.inference.averaging import weighting_of
+from bayesieve.inference.results.sources import with_probabilities
 from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import Map, core_count, workers
@@ -110,19 +111,20 @@ def sample(
     problem = Problem(to_target(model), model.scores, settings)
     schedule(moves, problem.target, 0)  # to refuse bad moves before anything is read or compiled
     store = Checkpoint.of(checkpoint, model, "sample", settings, type(rng.bit_generator))
-    saved, averages = store.read(), is_averaged(model.scores, model.knowledge_rule)
+    saved = store.read()
+    averages = is_averaged(model.scores, model.knowledge_rule)
     of_chains = precision * averaged.CHAINS_SHARE if precision and averages else precision
     with (
         progress(progressbar) as show,
-        workers(problem, core_count(cores), client, threads=True) as spread,
+        workers(problem, core_count(cores), client, threads=True) as map_tasks,
     ):
         show("Loading the sampler (the first run compiles it)", 0)
         Chain.start(np.random.default_rng(0), problem.target, 0).draw(problem.target, moves, 1)
         if saved is None:
-            run = _start(problem, averages, spread, rng, show)
+            run = _start(problem, averages, map_tasks, rng, show)
         else:
             run = Run.from_arrays(saved, rng)
-        stages = stages_of(run, problem, spread, show, draws, of_chains)
+        stages = stages_of(run, problem, map_tasks, show, draws, of_chains)
         run, cut_short = supervise(run, stages, store, time_limit)
         kept = run.sliced(slice(draws))
         summary = SampledRun(
@@ -143,15 +145,15 @@ def sample(
 def _start(
     problem: Problem,
     averages: bool,
-    spread: Map[Problem],
+    map_tasks: Map[Problem],
     rng: np.random.Generator,
     show: Callable[[str, float], None],
 ) -> Run:
     """Weigh the knowledge, search for explanations, and set the chains at their first subsets."""
     generators = [own.spawn(1)[0] for own in rng.spawn(problem.settings.chains)]
-    sources, curves, average = strength.learn(problem, averages, spread, rng, show)
+    sources, curves, average = strength.learn(problem, averages, map_tasks, rng, show)
     show("Searching for explanations", 0)
-    found = first_search(problem.under(average or chosen_tilt(sources)))
+    found = first_search(problem.under(weighting_of(average, sources)))
     chains = (Chain.start(own, problem.target, problem.settings.tune, found) for own in generators)
     return Run(tuple(map(Track, chains)), sources, curves, average)
 
@@ -160,7 +162,8 @@ def _result(
     model: Regression, problem: Problem, run: Run, summary: SampledRun, notes: list[str]
 ) -> SampledPosterior:
     found = run.searched(problem).for_diagnosis()
-    draws, sources, prior_error = run.draws(), run.sources, None
+    draws, sources = run.draws(), run.sources
+    prior_error = None
     if run.average is not None:
         prior = problem.under(run.average).prior
         probabilities, prior_error = averaged.summarise(run.average, prior, draws.subset)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from bayesieve.inference.running.checkpoint import Checkpoint
 from bayesieve.inference.running.workers import Map
-from bayesieve.inference.sampling.diagnostics import R_HAT, diagnose
+from bayesieve.inference.sampling.diagnostics import MOST_R_HAT, diagnose
 from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import Problem, Run
 
@@ -34,7 +34,7 @@ _LONGEST_FORECAST = 1e6
 def stages_of(
     run: Run,
     problem: Problem,
-    spread: Map[Problem],
+    map_tasks: Map[Problem],
     show: Callable[[str, float], None],
     draws: int | None,
     precision: float | None,
@@ -44,7 +44,8 @@ def stages_of(
     The clock sets the segments' length, which changes no draw. Checks and thinning come at fixed
     counts, so that a seed fixes where the run ends.
     """
-    count, needed, note = _FIRST_SEGMENT, draws or _FIRST_CHECK, ""
+    count = _FIRST_SEGMENT
+    needed, note = draws or _FIRST_CHECK, ""  # for the progress bar
     while not (draws and run.kept >= draws):
         if precision and run.kept and run.kept == _next_check(run.kept - 1):
             subsets = run.subsets()
@@ -54,7 +55,7 @@ def stages_of(
             if found.meets(precision):
                 return
             mcse, r_hat = found.largest_mcse, found.largest_r_hat
-            shortfall = max((mcse / precision) ** 2, (r_hat - 1) / (R_HAT - 1))
+            shortfall = max((mcse / precision) ** 2, (r_hat - 1) / (MOST_R_HAT - 1))
             needed = int(run.kept * run.thin * min(shortfall, _LONGEST_FORECAST))
             note = f": error {mcse:.3f}, R-hat {r_hat:.3f}"
             # Thinning bounds memory, and loses little where neighbouring draws are alike.
@@ -65,9 +66,11 @@ def stages_of(
             show("Tuning", 1 - run.untuned / run.tracks[0].chain.tune)
         else:
             show(f"Sampling{note}", min(0.99, run.kept * run.thin / needed))
-        length = min(count, run.untuned or (draws or _next_check(run.kept)) - run.kept)
-        began, ends_tuning = time.monotonic(), length == run.untuned
-        run = run.extended(spread, length)
+        goal = draws or _next_check(run.kept)
+        length = min(count, run.untuned or goal - run.kept)
+        ends_tuning = length == run.untuned
+        began = time.monotonic()
+        run = run.extended(map_tasks, length)
         pace = length / max(time.monotonic() - began, 1e-3)
         count = max(1, min(_SEGMENT_GROWTH * count, int(pace * _SEGMENT_SECONDS)))
         # A run of a set length has the draws of `pm.sample`, whose chains cannot confer.

@@ -13,6 +13,7 @@ from bayesieve.models.effects import Factor
 from bayesieve.models.families.base import Family
 from bayesieve.models.knowledge import ScoreTable
 from bayesieve.models.model import Candidates, Regression
+from bayesieve.models.priors import SubsetPrior
 from bayesieve.models.projection import blocks
 from bayesieve.models.slabs import LearnedG, Slab
 
@@ -28,6 +29,11 @@ _KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES
 def _plain(values: object, dtype: type = float) -> Array:
     """A writable array in C order: any other kind would make numba compile everything again."""
     return np.array(values, dtype, order="C")
+
+
+def base_prior(target: Target) -> SubsetPrior:
+    """The prior over subsets, without any knowledge."""
+    return SubsetPrior(target.prior.by_size, target.prior.by_column)
 
 
 def tilted(target: Target, score: ScoreTable, strength: float) -> Target:
@@ -72,7 +78,8 @@ def _starts(first: int, lengths: list[int]) -> Ints:
 
 def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
     priors, sizes = [factor.wishart for factor in factors], [factor.size for factor in factors]
-    companion, order = np.zeros(len(factors), bool), np.argsort(sizes, kind="stable")
+    order = np.argsort(sizes, kind="stable")
+    companion = np.zeros(len(factors), bool)
     companion[order] = np.cumsum(np.array(sizes)[order]) <= _MOST_COMPANIONS
     return Factors(
         codes=_plain([factor.codes for factor in factors], np.int64).reshape(-1, n),
@@ -108,9 +115,10 @@ def family_kernel(family: Family, response: Floats) -> FamilyKernel:
 
 def _slab_table(slab: Slab) -> SlabTable:
     if not isinstance(slab, LearnedG):
-        return SlabTable(np.empty(0), 0.0, 1.0, slab.start)
+        return SlabTable(np.empty(0), start=0.0, step=1.0, first=slab.start)
     log_g, log_density = slab.table
-    return SlabTable(_plain(log_density), float(log_g[0]), float(log_g[1] - log_g[0]), slab.start)
+    step = float(log_g[1] - log_g[0])
+    return SlabTable(_plain(log_density), start=float(log_g[0]), step=step, first=slab.start)
 
 
 def to_target(model: Regression) -> Target:
@@ -126,7 +134,8 @@ def to_target(model: Regression) -> Target:
 
 def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Target:
     """The target where something else, such as a user's PyMC model, sets σ and the offset."""
-    (n, p), rows = model.X.shape, model.design.training
+    n, p = model.X.shape
+    rows = model.design.training
     factors = _factors(rows.factors, fixed.shape[1], n)
     small = np.flatnonzero(factors.companion)
     companions = np.column_stack([fixed, *(rows.factors[f].dense() for f in small)])

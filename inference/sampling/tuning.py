@@ -8,8 +8,8 @@ from scipy.special import logit, softmax
 from bayesieve.inference.kernels import laplace
 from bayesieve.inference.kernels.survey import survey
 from bayesieve.inference.kernels.types import Proposal, State, Target
+from bayesieve.inference.sampling.target import base_prior
 from bayesieve.models.checks import Floats
-from bayesieve.models.priors import SubsetPrior
 
 UPDATES = 20
 """How often the proposals are learned while tuning. Each time costs a pass over all columns."""
@@ -47,10 +47,11 @@ _FIRST_STEP, _LEAST_STEP, _LARGEST_STEP = 0.3, 0.01, 1.2
 _LEARNED_REDRAWS = 3
 """Components of a redraw that follow the learned probabilities, beside those of the prior."""
 
-_RAREST_REDRAW, _SUREST_REDRAW = 0.01, 0.95
+_LEAST_TAKEN, _MOST_TAKEN = 0.01, 0.95
 """A redraw takes a column with a chance between this over p and this, so that it can return."""
 
 _TINY = 1e-9
+"""In place of a divisor of 0."""
 
 
 class Tallies(NamedTuple):
@@ -122,12 +123,11 @@ def _with_redraws(target: Target, proposal: Proposal, pip: Floats) -> Proposal:
     if not target.saturates:
         return proposal
     prior, p = target.prior, len(pip)
-    mass = SubsetPrior(prior.by_size, prior.by_column).size_probabilities()
-    mean = min(float(mass @ np.arange(p + 1)), prior.largest)
+    mean = min(base_prior(target).mean_size(), prior.largest)
     doublings = np.geomspace(0.5, prior.largest, prior.largest.bit_length() + 1)
     by_prior = np.append(doublings, mean)[:, None] * softmax(prior.by_column)
     rates = np.vstack([by_prior, np.tile(pip, (_LEARNED_REDRAWS, 1))])
-    rates = np.clip(rates, _RAREST_REDRAW / p, _SUREST_REDRAW)
+    rates = np.clip(rates, _LEAST_TAKEN / p, _MOST_TAKEN)
     return proposal._replace(redraw_odds=logit(rates), redraw_empty=np.log1p(-rates).sum(axis=1))
 
 

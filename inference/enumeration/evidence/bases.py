@@ -9,6 +9,9 @@ from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import DEPENDENT, Rows, blocks, product_design
 
+_LITTLE_CANCELLED = 1e-3
+"""A term that keeps this much of its squared length needs no second round of Gram-Schmidt."""
+
 
 def orthonormalise(vectors: Floats, n: int) -> Floats:
     """Gram-Schmidt in place on (terms, S, ≥ n); entries past the first n are carried along.
@@ -20,11 +23,10 @@ def orthonormalise(vectors: Floats, n: int) -> Floats:
         known, own = vectors[:term], vector[:, :n]
         for _ in range(2):
             if term:
-                vector -= np.einsum(
-                    "cs,csn->sn", np.einsum("csn,sn->cs", known[..., :n], own), known
-                )
+                overlap = np.einsum("csn,sn->cs", known[..., :n], own)
+                vector -= np.einsum("cs,csn->sn", overlap, known)
             left[term] = np.einsum("sn,sn->s", own, own)
-            if left[term].min() > 1e-3:  # little has cancelled, so once is enough
+            if left[term].min() > _LITTLE_CANCELLED:
                 break
         vector *= 1 / np.sqrt(np.where(left[term] > DEPENDENT, left[term], np.inf))[:, None]
     return left
@@ -84,22 +86,30 @@ def bases(model: Regression, subsets: Ints, rows: Rows | None = None) -> Iterato
             terms = _terms(model, subsets[alike[some], :size], rows)
             kept = orthonormalise(terms, n) > DEPENDENT
             training, new, mains = np.split(terms.swapaxes(0, 1), [n, n + len(rows.X)], axis=2)
-            yield Bases(alike[some], training, new, mains, kept.sum(0), kept[:size].all(axis=0))
+            yield Bases(
+                which=alike[some],
+                training=training,
+                new=new,
+                mains=mains,
+                rank=kept.sum(axis=0),
+                independent=kept[:size].all(axis=0),
+            )
 
 
 def _terms(model: Regression, subsets: Ints, rows: Rows) -> Floats:
     """(R, S, n + new rows + k): `product_design` for a batch, and an identity for the mains."""
-    (count, k), n, projection = subsets.shape, len(model.X), model.design.projection
+    count, k = subsets.shape
+    n, projection = len(model.X), model.design.projection
     used, position = np.unique(subsets.T, return_inverse=True)
-    both, width = (model.design.training, rows), n + len(rows.X)
+    both = model.design.training, rows
+    width = n + len(rows.X)
     terms = np.zeros((min(2**k - 1, max(n, k)) if model.interactions else k, count, width + k))
     terms[:k, :, :width] = np.hstack([projection.design(r, used) for r in both])[position]
     terms[:k, :, width:] = np.eye(k)[:, None]
     if len(terms) > k and 2**k > n:  # products must be pruned as they are made
         for number, subset in enumerate(subsets):
-            products = np.hstack(product_design(projection, model.design.training, subset, rows))[
-                k:
-            ]
+            design = product_design(projection, model.design.training, subset, rows)
+            products = np.hstack(design)[k:]
             terms[k : k + len(products), number, :width] = products
     elif len(terms) > k:
         columns = np.hstack([projection.standardised(r, used) for r in both])[position]

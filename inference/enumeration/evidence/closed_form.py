@@ -5,6 +5,7 @@ to each subset's log Bayes factor to give its log posterior probability.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,16 @@ from bayesieve.models.projection import Rows, blocks
 type Cells = tuple[slice, slice]
 
 
+class _Weighted(NamedTuple):
+    """`GPrior.moments`, each times the subset's probability."""
+
+    shrinkage: Floats  # s
+    squared: Floats  # s²
+    variance: Floats  # sσ²
+
+
 class LinearEvidence:
-    """Bayes factors against the empty model, and posterior averages, a block at a time."""
+    """Bayes weighted against the empty model, and posterior averages, a block at a time."""
 
     def __init__(self, model: Regression) -> None:
         self.model, self.prior = model, GPrior.of(model)
@@ -34,7 +43,7 @@ class LinearEvidence:
         self.vectors = np.ascontiguousarray(vectors)
 
     def __call__(self, block: Block) -> Floats:
-        """(T, H): the log Bayes factors; -inf for a dependent subset."""
+        """(T, H): the log Bayes weighted; -inf for a dependent subset."""
         if not block.tails.size:
             return np.zeros((1, 1))
         return self._logs(block, self._fit(block).unexplained)
@@ -47,12 +56,14 @@ class LinearEvidence:
         first, second, spread = self.prior.moments(block.sizes, fit.unexplained)
         spread *= weights
         means, squares = fit.sums(weights * second, spread, p)
-        return np.array(
-            [fit.sums(weights * first, spread, p)[0] if first.ndim else means / first, squares]
-        )
+        # Under a fixed g the shrinkage is one number, so the first sums serve for both moments.
+        means = fit.sums(weights * first, spread, p)[0] if first.ndim else means / first
+        return np.array([means, squares])
 
     def _fit(self, block: Block) -> SchurTree | Extensions:
-        return (SchurTree if block.repeats is None else Extensions)(self.vectors, block)
+        if block.repeats is None:
+            return SchurTree(self.vectors, block)
+        return Extensions(self.vectors, block)
 
     def _logs(self, block: Block, unexplained: Floats) -> Floats:
         logs = self.prior.log_bayes_factor(block.sizes, unexplained)
@@ -69,13 +80,14 @@ class ProductEvidence(LinearEvidence):
         self.samples = Samples.of(model, model.design.training)
 
     def __call__(self, block: Block) -> Floats:
-        """(T, H): the log Bayes factors; -inf for a dependent subset."""
+        """(T, H): the log Bayes weighted; -inf for a dependent subset."""
         if not block.heads.size:
             return super().__call__(block)
         rank, unexplained = np.zeros(block.shape, np.intp), np.full(block.shape, np.nan)
         pending = self._independent(block)
         for cells, fit, trusted in self._together(block, pending, literal=False):
-            rank[cells], unexplained[cells] = fit.rank, np.where(trusted, fit.unexplained, np.nan)
+            rank[cells] = fit.rank
+            unexplained[cells] = np.where(trusted, fit.unexplained, np.nan)
         for at, basis, _, left in self._one_by_one(block, pending):
             rank.flat[at], unexplained.flat[at] = basis.rank, left
         return self.prior.log_bayes_factor(rank, unexplained)
@@ -83,18 +95,20 @@ class ProductEvidence(LinearEvidence):
     def moments(self, block: Block, log_rest: Floats) -> Floats:
         """(2, p): the block's part of the first two moments of the main effects."""
         projection, pending = self.model.design.projection, self._independent(block)
-        sums = np.zeros((2, p := len(projection.sd)))
+        p = len(projection.sd)
+        sums = np.zeros((2, p))
         for cells, fit, trusted in self._together(block, pending):
-            factors = self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)
-            parts = _two_moments(factors, *fit.main_effects())
+            weighted = self._weighted(fit.rank, fit.unexplained, log_rest[cells], trusted)
+            parts = _two_moments(weighted, *fit.main_effects())
             sums += _by_column(fit.heads.T, parts[:, :-1].sum(axis=2), p)
             sums[:, fit.first :] += parts[:, -1].sum(axis=2)
         sums *= (np.nan_to_num(projection.length, posinf=0) / projection.sd) ** [[1], [2]]
         for at, basis, fitted, left in self._one_by_one(block, pending):
-            factors = self._factors(basis.rank, left, log_rest.flat[at])
-            estimate, inverse = np.vecmat(fitted, basis.mains).T, (basis.mains**2).sum(axis=1).T
+            weighted = self._weighted(basis.rank, left, log_rest.flat[at])
+            estimate = np.vecmat(fitted, basis.mains).T
+            inverse = (basis.mains**2).sum(axis=1).T
             columns = block.subsets(at, len(estimate)).T
-            sums += _by_column(columns, _two_moments(factors, estimate, inverse), p)
+            sums += _by_column(columns, _two_moments(weighted, estimate, inverse), p)
         return sums
 
     def term(self, block: Block, log_rest: Floats, rows: Rows) -> Floats:
@@ -102,22 +116,19 @@ class ProductEvidence(LinearEvidence):
         total, pending = np.zeros(len(rows.X)), self._independent(block)
         new = Samples.of(self.model, rows)
         for cells, fit, trusted in self._together(block, pending, new_rows=len(rows.X)):
-            total += fit.predict(
-                self._factors(fit.rank, fit.unexplained, log_rest[cells], trusted)[0], new
-            )
+            weighted = self._weighted(fit.rank, fit.unexplained, log_rest[cells], trusted)
+            total += fit.predict(weighted.shrinkage, new)
         for at, basis, fitted, left in self._one_by_one(block, pending, rows):
-            total += self._factors(basis.rank, left, log_rest.flat[at])[0] @ np.vecmat(
-                fitted, basis.new
-            )
+            weighted = self._weighted(basis.rank, left, log_rest.flat[at])
+            total += weighted.shrinkage @ np.vecmat(fitted, basis.new)
         return total
 
-    def _factors(
+    def _weighted(
         self, rank: Ints, unexplained: Floats, log_rest: Floats, trusted: Array | bool = True
-    ) -> list[Floats]:
-        """`GPrior.moments`, each times the subset's probability."""
+    ) -> _Weighted:
         logs = self.prior.log_bayes_factor(rank, np.where(trusted, unexplained, np.nan))
         weights = np.exp(logs + log_rest)
-        return [weights * moment for moment in self.prior.moments(rank, unexplained)]
+        return _Weighted(*(weights * moment for moment in self.prior.moments(rank, unexplained)))
 
     def _independent(self, block: Block) -> Array:
         allowed = block.own & (block.sizes <= self.model.sizes[-1])
@@ -127,7 +138,8 @@ class ProductEvidence(LinearEvidence):
         self, block: Block, pending: Array, literal: bool = True, new_rows: int = 0
     ) -> Iterator[tuple[Cells, ProductFit, Array]]:
         """The fast fits, and which of each to trust. Those are taken off `pending`."""
-        (tails, heads), k = block.shape, block.heads.shape[1]
+        tails, heads = block.shape
+        k = block.heads.shape[1]
         if k >= LARGEST_SIZE:
             return
         width = 4**k * (tails + len(self.response) // 4) + 2**k * new_rows
@@ -149,8 +161,13 @@ class ProductEvidence(LinearEvidence):
                 yield cells[basis.which], basis, fitted, 1 - (fitted**2).sum(axis=1)
 
 
-def _two_moments(factors: list[Floats], estimate: Floats, inverse: Floats) -> Floats:
-    return np.array([factors[0] * estimate, factors[1] * estimate**2 + factors[2] * inverse])
+def _two_moments(weighted: _Weighted, estimate: Floats, inverse: Floats) -> Floats:
+    return np.array(
+        [
+            weighted.shrinkage * estimate,
+            weighted.squared * estimate**2 + weighted.variance * inverse,
+        ]
+    )
 
 
 def _by_column(columns: Ints, moments: Floats, p: int) -> Floats:

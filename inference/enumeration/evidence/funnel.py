@@ -14,7 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri_exp
 
-from bayesieve.inference.enumeration.evidence.spreads import Bartlett, LogG, Spread
+from bayesieve.inference.enumeration.evidence.variance_components import (
+    Bartlett,
+    LogG,
+    VarianceComponent,
+)
 from bayesieve.models.checks import Floats
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import blocks
@@ -65,44 +69,50 @@ class _Given(NamedTuple):
     whitened_mean: Floats  # (S, P, d): root' times the mean
     height: Floats  # (S, P): the expansion's
     log_prior: Floats  # (S, P): of the coordinates, and of U = 0
-    prior_roots: list[Floats]  # by spread: see `Bartlett.prior`
+    prior_roots: list[Floats]  # by component: see `Bartlett.prior`
 
     def log_volume(self) -> Floats:
         """Of the map from standard normals to θ."""
         return np.asarray(-np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1))
 
 
-def wide_spreads(model: Regression, precision: Floats) -> tuple[Spread, ...]:
+def wide_components(model: Regression, precision: Floats) -> tuple[VarianceComponent, ...]:
     """Those that call for a funnel, given the (S, d, d) prior precision that EM found for θ."""
     slab, factors = model.slab, model.factors
     starts = precision.shape[-1] - np.cumsum([factor.size for factor in factors][::-1])[::-1]
     rank = int(min([precision.shape[-1], *starts])) - len(model.design.fixed_names)
-    spreads: list[Spread] = [Bartlett.of(f, int(at)) for f, at in zip(factors, starts, strict=True)]
+    components: list[VarianceComponent] = [
+        Bartlett.of(f, int(at)) for f, at in zip(factors, starts, strict=True)
+    ]
     if not isinstance(slab, LearnedG):
         # A prior that has a mean is firm enough for one normal, which is cheaper.
         firm = all(freedom > len(scale) + 1 for freedom, scale in (f.wishart for f in factors))
-        return () if firm else tuple(spreads)
+        return () if firm else tuple(components)
     # A g beyond n is a sign of nearly separated classes, where β has the long tail of g's prior.
     if rank and precision[:, 0, 0].min() < 1 / slab.n:
-        spreads.append(LogG(slice(0, rank), slab))
-    return tuple(spreads)
+        components.append(LogG(slice(0, rank), slab))
+    return tuple(components)
 
 
 @dataclass(frozen=True, eq=False)
 class Funnel:
     """For S subsets of one size: the map from nearly standard normal points to θ."""
 
-    spreads: tuple[Spread, ...]
+    components: tuple[VarianceComponent, ...]
     expansion: _Expansion
     quantiles: Floats  # (S, coordinates, knots)
 
     @classmethod
     def fit(
-        cls, model: Regression, spreads: tuple[Spread, ...], design: Floats, precision: Floats
+        cls,
+        model: Regression,
+        components: tuple[VarianceComponent, ...],
+        design: Floats,
+        precision: Floats,
     ) -> "Funnel":
-        """From the (S, d, n) design, and a prior precision for what the spreads do not govern."""
-        funnel = cls(spreads, _expand(model, spreads, design, precision), np.empty(0))
-        medians = np.tile(_uncorrelated(spreads, 0.0), (len(design), 1))
+        """From the (S, d, n) design, and a prior precision for what no component governs."""
+        funnel = cls(components, _expand(model, components, design, precision), np.empty(0))
+        medians = np.tile(_uncorrelated(components, 0.0), (len(design), 1))
         count = medians.shape[1]
         quantiles = np.empty((len(design), count, len(_KNOTS)))
         for _ in range(2):  # the first round finds where to lay the grids
@@ -123,12 +133,13 @@ class Funnel:
 
     @property
     def holds_g(self) -> bool:
-        """Whether β's prior is among the spreads' part."""
-        return isinstance(self.spreads[-1], LogG)
+        """Whether β's prior is among the components' part."""
+        return isinstance(self.components[-1], LogG)
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
-        """θ, (S, P, d); and the log of the map's Jacobian times the spreads' part of the prior."""
-        S, P, d = *points.shape[:2], points.shape[2] - self.coordinates
+        """θ, (S, P, d); and the log of the Jacobian times the components' part of the prior."""
+        S, P, width = points.shape
+        d = width - self.coordinates
         theta, logs = np.empty((S, P, d)), np.empty((S, P))
         for some in blocks(P, 4 * S * d * d):
             theta[:, some], logs[:, some] = self._mapped(points[:, some])
@@ -145,23 +156,23 @@ class Funnel:
         given = self._given(np.clip(coordinates, -_FARTHEST, _FARTHEST))
         theta = _solve_upper(given.root.mT, given.whitened_mean + normal)
         logs = given.log_prior + given.log_volume() + np.log(slopes).sum(axis=-1)
-        for spread, root in zip(self.spreads, given.prior_roots, strict=True):
-            by_level = theta[..., spread.place].reshape(*logs.shape, -1, root.shape[-1])
+        for component, root in zip(self.components, given.prior_roots, strict=True):
+            by_level = theta[..., component.place].reshape(*logs.shape, -1, root.shape[-1])
             logs -= (np.einsum("spla,spab->splb", by_level, root) ** 2).sum(axis=(-2, -1)) / 2
         return theta, np.where(np.abs(coordinates).max(axis=-1) < _FARTHEST, logs, -np.inf)
 
     def _given(self, coordinates: Floats) -> _Given:
-        parts = list(zip(self.spreads, _by_spread(self.spreads, coordinates), strict=True))
+        parts = list(zip(self.components, _by_component(self.components, coordinates), strict=True))
         shares = np.ones((*coordinates.shape[:-1], 1))
-        for kind in _kinds(self.spreads):
+        for kind in _kinds(self.components):
             largest = np.max([s.largest(own) for s, own in parts if type(s) is kind], axis=0)
             shares = shares[..., None] * _shares(largest + _AHEAD)[..., None, :]
             shares = shares.reshape(*largest.shape, -1)
         height, slope, curvature = self.expansion
         flat = shares @ curvature.reshape(*height.shape, -1)
         precision = flat.reshape(*shares.shape[:-1], *curvature.shape[2:])
-        roots, log_priors = zip(*(spread.prior(own) for spread, own in parts), strict=True)
-        _add_priors(precision, self.spreads, list(roots))
+        roots, log_priors = zip(*(component.prior(own) for component, own in parts), strict=True)
+        _add_priors(precision, self.components, list(roots))
         root = np.linalg.cholesky(precision)
         mean = _solve_lower(root, shares @ slope)
         return _Given(
@@ -169,9 +180,9 @@ class Funnel:
         )
 
 
-def _kinds(spreads: tuple[Spread, ...]) -> list[type[Spread]]:
+def _kinds(components: tuple[VarianceComponent, ...]) -> list[type[VarianceComponent]]:
     """The factors share one axis of anchors, and g has its own."""
-    return list(dict.fromkeys(type(spread) for spread in spreads))
+    return list(dict.fromkeys(type(component) for component in components))
 
 
 def _shares(log_variance: Floats) -> Floats:
@@ -180,36 +191,42 @@ def _shares(log_variance: Floats) -> Floats:
     return np.stack([np.interp(at, anchors, hat) for hat in np.eye(len(anchors))], axis=-1)
 
 
-def _uncorrelated(spreads: tuple[Spread, ...], log_variance: float) -> Floats:
-    return np.concatenate([spread.uncorrelated(log_variance) for spread in spreads])
+def _uncorrelated(components: tuple[VarianceComponent, ...], log_variance: float) -> Floats:
+    return np.concatenate([component.uncorrelated(log_variance) for component in components])
 
 
-def _by_spread(spreads: tuple[Spread, ...], coordinates: Floats) -> list[Floats]:
-    return np.split(coordinates, np.cumsum([spread.count for spread in spreads])[:-1], axis=-1)
+def _by_component(components: tuple[VarianceComponent, ...], coordinates: Floats) -> list[Floats]:
+    ends = np.cumsum([component.count for component in components])
+    return np.split(coordinates, ends[:-1], axis=-1)
 
 
-def _add_priors(precision: Floats, spreads: tuple[Spread, ...], roots: list[Floats]) -> None:
-    """Add the prior precision of what the spreads govern, in place."""
-    for spread, root in zip(spreads, roots, strict=True):
+def _add_priors(
+    precision: Floats, components: tuple[VarianceComponent, ...], roots: list[Floats]
+) -> None:
+    """Add the prior precision of what the components govern, in place."""
+    for component, root in zip(components, roots, strict=True):
         of_level, width = np.einsum("...ac,...bc->...ab", root, root), root.shape[-1]
-        for start in range(spread.place.start, spread.place.stop, width):
+        for start in range(component.place.start, component.place.stop, width):
             precision[..., start : start + width, start : start + width] += of_level
     diagonal = np.einsum("...ii->...i", precision)
     diagonal *= 1 + _RIDGE
 
 
 def _expand(
-    model: Regression, spreads: tuple[Spread, ...], design: Floats, precision: Floats
+    model: Regression, components: tuple[VarianceComponent, ...], design: Floats, precision: Floats
 ) -> _Expansion:
     """Around θ's mode at each anchor. Newton's method starts from the mode one anchor in."""
     family, y, others = model.family, model.response, precision.copy()
-    for spread in spreads:
-        others[:, spread.place, spread.place] = 0
-    kinds, found = _kinds(spreads), []
+    for component in components:
+        others[:, component.place, component.place] = 0
+    kinds, found = _kinds(components), []
     modes: dict[tuple[int, ...], Floats] = {}
     for cell in product(range(len(_ANCHORS)), repeat=len(kinds)):
         anchors = dict(zip(kinds, _ANCHORS[list(cell)].tolist(), strict=True))
-        roots = [spread.prior(spread.uncorrelated(anchors[type(spread)]))[0] for spread in spreads]
+        roots = [
+            component.prior(component.uncorrelated(anchors[type(component)]))[0]
+            for component in components
+        ]
         mode = modes.get(tuple(max(step - 1, 0) for step in cell), np.zeros(design.shape[:2]))
         for _ in range(_MOST_STEPS):
             at, eta = mode, np.vecmat(mode, design)
@@ -217,7 +234,7 @@ def _expand(
             information = (design * curve[:, None]) @ design.mT
             gradient, pull = np.matvec(design, by_row), np.matvec(information, at)
             total = information + others
-            _add_priors(total, spreads, roots)
+            _add_priors(total, components, roots)
             mode = np.linalg.solve(total, (gradient + pull)[..., None])[..., 0]
             if np.abs(np.vecmat(mode, design) - eta).max() < _SETTLED:
                 break

@@ -53,7 +53,8 @@ class GPrior:
 
     def log_bayes_factor(self, rank: Ints, unexplained: Floats) -> Floats:
         """Against the empty model; -inf where `unexplained` is NaN. It overwrites `unexplained`."""
-        dependent = np.isnan(unexplained) if np.isnan(lowest := unexplained.min()) else None
+        lowest = unexplained.min()  # NaN if any is, which is quicker to see than by a mask
+        dependent = np.isnan(unexplained) if np.isnan(lowest) else None
         if self.slab.is_learned:
             logs = self._interpolated(0, rank, unexplained)
         else:
@@ -110,7 +111,8 @@ def _cubics(prior: GPrior, rank: int) -> Floats:
     unexplained = np.exp(-2 / prior.m * gain)
     terms = prior.log_terms(rank, unexplained)
     logs = log_sum_exp(terms)
-    weights, shrinkage = np.exp(terms - logs[:, None]), (g / (1 + g))[:, None] ** [1, 2]
+    weights = np.exp(terms - logs[:, None])
+    shrinkage = (g / (1 + g))[:, None] ** [1, 2]
     pull = weights * (1 - 1 / (1 + g * unexplained[:, None])) * (step * (1 + gain))[:, None]
     means, slope = (weights @ shrinkage).T, pull.sum(axis=1)
     value = np.vstack([logs, means])

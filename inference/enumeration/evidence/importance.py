@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from bayesieve.inference.enumeration.evidence.base import Integrals
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
-from bayesieve.inference.enumeration.evidence.funnel import Funnel, wide_spreads
+from bayesieve.inference.enumeration.evidence.funnel import Funnel, wide_components
+from bayesieve.inference.enumeration.evidence.integrator import Integrals
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.results.draws import Draws
@@ -99,7 +99,8 @@ class Importance:
     def _normal_approximation(self, design: Floats) -> tuple[Floats, Floats, Floats]:
         """Mean (S, d), covariance and prior precision: Newton's method, with EM for the last."""
         S, d, _ = design.shape
-        mean, covariance, precision = np.zeros((S, d)), np.zeros((S, d, d)), self.prior.first(S, d)
+        mean, covariance = np.zeros((S, d)), np.zeros((S, d, d))
+        precision = self.prior.first(S, d)
         for _ in range(_MOST_STEPS):
             eta = np.vecmat(mean, design)
             slope, curve = self.model.family.derivatives(self.model.response, eta, {})
@@ -114,10 +115,10 @@ class Importance:
 
     def _first_proposal(self, basis: Bases, design: Floats) -> _Proposal:
         mean, covariance, precision = self._normal_approximation(design)
-        spreads = wide_spreads(self.model, precision)
-        if not spreads:
+        components = wide_components(self.model, precision)
+        if not components:
             return _Proposal(basis, design, mean, covariance)
-        funnel = Funnel.fit(self.model, spreads, design, precision)
+        funnel = Funnel.fit(self.model, components, design, precision)
         S, d = len(design), design.shape[1] + funnel.coordinates
         return _Proposal(basis, design, np.zeros((S, d)), np.tile(np.eye(d), (S, 1, 1)), funnel)
 
@@ -125,7 +126,8 @@ class Importance:
         self, proposal: _Proposal, points: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
         """Points (S, points, d), their θ and their log weights: a digital shift of Sobol's each."""
-        family, (S, d), n = self.model.family, proposal.mean.shape, len(self.model.X)
+        family, n = self.model.family, len(self.model.X)
+        S, d = proposal.mean.shape
         shifts = rng.integers(2**_BITS, size=(S, 1, d), dtype=np.uint32)
         normal = ndtri(((_sobol(d, points) ^ shifts) + 0.5) / 2**_BITS)
         root, log_volume = proposal.axes()
@@ -182,7 +184,8 @@ class Importance:
             for _ in range(REPLICATES):
                 _, theta, terms = self._weighted(proposal, points, rng)
                 totals.append(log_sum_exp(terms))
-                weights, beta = np.exp(terms - totals[-1][:, None]), theta[:, :, :k] @ basis.mains
+                weights = np.exp(terms - totals[-1][:, None])
+                beta = theta[:, :, :k] @ basis.mains
                 parts.append([np.vecmat(weights, beta), np.vecmat(weights, beta**2)])
             total = log_sum_exp(np.array(totals), axis=0)
             shares = np.exp(np.array(totals) - total)
@@ -206,7 +209,8 @@ class Importance:
             alike = np.flatnonzero(needed == points)
             for proposal in self._proposals(distinct[alike], points, rng):
                 _, theta, logs = self._weighted(proposal, points, rng)
-                weights, mains = np.exp(logs - log_sum_exp(logs)[:, None]), proposal.basis.mains
+                weights = np.exp(logs - log_sum_exp(logs)[:, None])
+                mains = proposal.basis.mains
                 k = mains.shape[2]
                 for own, number in enumerate(alike[proposal.basis.which]):
                     drawn = rng.choice(theta[own], counts[number], p=weights[own])

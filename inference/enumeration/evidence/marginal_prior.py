@@ -20,7 +20,7 @@ _LOWEST, _HIGHEST, _STEP = -25.0, 40.0, 0.01
 """The knots in log β'β at which its density is tabulated. Lines between them miss it by 1e-4."""
 
 
-class _Block(NamedTuple):
+class _FactorPrior(NamedTuple):
     """One factor's place in θ, and its inverse-Wishart prior."""
 
     place: slice
@@ -49,15 +49,15 @@ class MarginalPrior:
 
     def __init__(self, model: Regression) -> None:
         self.slab, self.factors = model.slab, model.factors
-        self.fixed, self.fixed_variance = len(model.design.fixed_names), model.intercept_sd or 0.0
-        self.fixed_variance **= 2
+        self.fixed = len(model.design.fixed_names)
+        self.fixed_variance = (model.intercept_sd or 0.0) ** 2
         self.shared = self.fixed + sum(factor.size for factor in model.factors)
 
-    def _blocks(self, dimension: int) -> Iterator[_Block]:
+    def _factor_priors(self, dimension: int) -> Iterator[_FactorPrior]:
         start = dimension - self.shared + self.fixed
         for factor in self.factors:
             freedom, scale = factor.wishart
-            yield _Block(
+            yield _FactorPrior(
                 slice(start, start + factor.size), freedom, scale, factor.size // len(scale)
             )
             start += factor.size
@@ -80,7 +80,7 @@ class MarginalPrior:
     def log_density(self, theta: Floats) -> Floats:
         """Along the last axis; U's is a matrix t."""
         logs = self.log_density_of_beta(theta) + self.log_density_of_fixed(theta)
-        for place, freedom, scale, count in self._blocks(theta.shape[-1]):
+        for place, freedom, scale, count in self._factor_priors(theta.shape[-1]):
             U, halves = theta[..., place], (freedom - np.arange(len(scale))) / 2
             logs += np.sum(
                 gammaln(halves + count / 2) - gammaln(halves) - count / 2 * np.log(np.pi)
@@ -99,7 +99,7 @@ class MarginalPrior:
         variances = np.repeat([self.slab.start, self.fixed_variance], [rank, self.fixed])
         own = np.arange(len(variances))
         precision[:, own, own] = 1 / variances
-        for place, freedom, scale, count in self._blocks(dimension):
+        for place, freedom, scale, count in self._factor_priors(dimension):
             inverse = np.linalg.inv(scale) * (freedom + count)
             precision[:, place, place] = np.kron(np.eye(count), inverse)
         return precision
@@ -112,7 +112,7 @@ class MarginalPrior:
             squares = (mean[:, own] ** 2 + covariance[:, own, own]).sum(axis=1)
             knots, _, inverse_g = _table(self.slab, len(own))
             precision[:, own, own] = np.interp(np.log(squares), knots, inverse_g)[:, None]
-        for place, freedom, scale, count in self._blocks(d):
+        for place, freedom, scale, count in self._factor_priors(d):
             second = covariance[:, place, place] + mean[:, place, None] * mean[:, None, place]
             by_level = second.reshape(S, count, len(scale), count, len(scale))
             inverse = np.linalg.inv(scale + np.einsum("slalb->sab", by_level)) * (freedom + count)
@@ -121,7 +121,7 @@ class MarginalPrior:
     def draw_covariances(self, shared: Floats, rng: np.random.Generator) -> Floats:
         """Each factor's, flattened and side by side, given draws of (α, δ, U)."""
         parts = [shared[:, :0]]
-        for place, freedom, scale, count in self._blocks(self.shared):
+        for place, freedom, scale, count in self._factor_priors(self.shared):
             U = shared[:, place].reshape(len(shared), count, -1)
             parts.append(_inverse_wishart(freedom + count, scale + U.mT @ U, rng))
         return np.hstack(parts)
@@ -129,7 +129,9 @@ class MarginalPrior:
     def draw_g(self, ranks: Ints, squares: Floats, rng: np.random.Generator) -> Floats:
         """Given each draw's β'β. The values lie on the nodes of g's quadrature."""
         g = np.full(len(ranks), self.slab.start)
-        for rank in np.unique(ranks).tolist() if self.slab.is_learned else ():
+        if not self.slab.is_learned:
+            return g
+        for rank in np.unique(ranks).tolist():
             alike, nodes = np.flatnonzero(ranks == rank), self.slab.nodes(rank)[0]
             for some in blocks(len(alike), len(nodes)):
                 terms = _log_terms(self.slab, rank, squares[alike[some]])

@@ -58,18 +58,21 @@ class ProductFit:
     """
 
     def __init__(self, data: Samples, y: Floats, heads: Ints, first: int, literal: bool) -> None:
-        self.heads, self.first, tails = heads, first, data.columns[first:]
-        products, (fixed, n) = data.products(heads), data.nuisance.shape
+        self.heads, self.first = heads, first
+        tails = data.columns[first:]
+        products = data.products(heads)
+        fixed, n = data.nuisance.shape
         self.scales = product_scales(np.einsum("anh,anh->ah", products, products), n)
         products *= self.scales[:, None]
         terms = len(products)
         self.known = known = terms + fixed - 1
 
         # Q and then W, orthonormal; recipe[c] makes basis vector c from the products and W.
-        extended = np.empty((known, n + known * literal, len(heads)))
+        recipe_width = known if literal else 0
+        extended = np.empty((known, n + recipe_width, len(heads)))
         basis, self.recipe = extended[:, :n], extended[:, n:]
         basis[:terms], basis[terms:] = products, data.nuisance[1:, :, None]
-        self.recipe[:] = np.eye(known, known * literal)[:, :, None]
+        self.recipe[:] = np.eye(known, recipe_width)[:, :, None]
         self.recipe[:terms] *= self.scales[:, None]
         left = orthonormalise(extended.mT, n)
         self.explained = y @ basis
@@ -89,7 +92,8 @@ class ProductFit:
                 np.matmul(tails, basis * multiplier, out=factor[a, :known])
                 pairs = products[a:] * multiplier
             else:
-                np.matmul(tails, pairs := basis[a:] * multiplier, out=factor[a, a:known])
+                pairs = basis[a:] * multiplier
+                np.matmul(tails, pairs, out=factor[a, a:known])
                 factor[a + 1 : terms, a] = factor[a, a + 1 : terms]
             np.matmul(squares, pairs[: terms - a], out=factor[a:terms, known + a])
             np.matmul(tails, residual * multiplier, out=factor[terms, known + a])

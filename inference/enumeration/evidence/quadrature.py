@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesieve.inference.enumeration.evidence.base import Integrals
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_design
 from bayesieve.inference.enumeration.evidence.gprior import PERFECT, GPrior
+from bayesieve.inference.enumeration.evidence.integrator import Integrals
 from bayesieve.inference.enumeration.evidence.student import mixture_quantile
 from bayesieve.inference.enumeration.evidence.variances import (
     check_size,
@@ -32,6 +32,9 @@ COMPONENTS = 2**10
 
 _NODES_PER_TASK = 2**19
 """Over its subsets: enough to hide the cost of sending it."""
+
+_ROUNDING = 1e-10
+"""A column of Z is 0 if the always-in columns leave less than this share of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,8 @@ class Quadrature:
         self.fixed_by_effect, self.fixed_estimate = solved[:, :-1], solved[:, -1]
         self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect
-        self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
+        remains = np.abs(rest).max(axis=0) > _ROUNDING * np.abs(Z).max(axis=0)
+        self.Z = Z = rest * remains
         fits = extremes(model, Z, y)
         self.variances, log_weights = variance_nodes(model, Z, y, fits)
         self.g, self.log_g_weights = reached_g(self.prior.nodes, self.prior.m, fits)
@@ -159,16 +163,16 @@ class Quadrature:
         for part in self.conditionals(subsets, rows):
             every = (part.weights() * weights[part.basis.which, None, None]).ravel()
             cells, shares = at_most(every, len(part.mean) + int(COMPONENTS * every.sum()))
-            own, node, _ = at = np.unravel_index(cells, part.squares.shape)
+            at = np.unravel_index(cells, part.squares.shape)
+            own, node, _ = at
             on_effects = self.root[node].mT @ loading.T
             shift = (part.basis.training @ self.Z)[own] @ self.root[node] @ on_effects
             terms = part.rotation[own, node].mT @ (part.basis.new[own] - shift)
             centre = np.vecmat(part.mean[at], terms) + np.vecmat(self.on_y[node], on_effects)
             variance = np.vecmat(part.variance[at], terms**2) + (on_effects**2).sum(axis=1)
             variance += alone + self.variances[node] @ unseen
-            mixture.append(
-                (shares, centre, np.sqrt(variance * part.squares[at][:, None] / self.prior.m))
-            )
+            scale = np.sqrt(variance * part.squares[at][:, None] / self.prior.m)
+            mixture.append((shares, centre, scale))
         shares, centres, scales = map(np.concatenate, zip(*mixture, strict=True))
         found = [mixture_quantile(level, shares, centres, scales, self.prior.m) for level in levels]
         return np.asarray(self.scale * np.array(found) + fixed @ self.fixed_estimate)
@@ -184,7 +188,8 @@ class Quadrature:
             own = part.basis.which.searchsorted(which[mine])
             flat = part.weights().ravel().cumsum().searchsorted(own + rng.random(len(own)))
             node = np.divmod(np.clip(flat - own * self.nodes, 0, self.nodes - 1), len(g))
-            at, nodes[:, mine] = (own, *node), node
+            nodes[:, mine] = node
+            at = (own, *node)
             sigma[mine] = np.sqrt(part.squares[at] / rng.chisquare(self.prior.m, len(own)))
             noise = sigma[mine, None] * rng.standard_normal(part.mean[at].shape)
             rotated = part.mean[at] + np.sqrt(part.variance[at]) * noise

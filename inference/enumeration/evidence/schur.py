@@ -12,6 +12,12 @@ from bayesieve.inference.enumeration.subsets import Block, used_columns
 from bayesieve.models.checks import Floats
 from bayesieve.models.projection import DEPENDENT
 
+_ROW_BY_ROW = 6
+"""The last levels of a tree go row by row, which halves the arithmetic but takes more calls."""
+
+_PADDING = 8
+"""Numbers between a tree's rows, whose lengths are powers of 2, to spread them over the cache."""
+
 _scratch = threading.local()
 
 
@@ -25,9 +31,9 @@ def _known(values: Floats) -> Floats:
 
 
 def _triangle(size: int) -> list[Floats]:
-    """Room for a tree's rows, which the next tree reuses. Padding spreads them over the cache."""
+    """Room for a tree's rows, which the next tree reuses."""
     if len(getattr(_scratch, "rows", ())) != size:
-        _scratch.rows = [np.empty((size - i, 2**i + 8))[:, : 2**i] for i in range(size)]
+        _scratch.rows = [np.empty((size - i, 2**i + _PADDING))[:, : 2**i] for i in range(size)]
     return list(_scratch.rows)
 
 
@@ -50,7 +56,7 @@ class SchurTree:
         self.rows = rows = _triangle(free + 1)
 
         # While the batch is small, whole matrices take fewer calls than their rows would.
-        early = max(free - 6, 0)
+        early = max(free - _ROW_BY_ROW, 0)
         square = np.empty((free + 1, free + 1, 2**early))
         square[:, :, 0] = gram[len(fixed) :, len(fixed) :]
         for i in range(early):

@@ -8,6 +8,10 @@ from scipy.special import stdtr, stdtrit
 from bayesieve.models.checks import Floats
 
 _HALF = 2**13
+"""Knots on either side of 0 in the table of the distribution function, which replaces `stdtr`."""
+
+_MOST_STEPS, _CONVERGED = 100, 1e-7
+"""Of Newton's method, and the error at which it stops, as a share of the tail's probability."""
 
 
 @lru_cache(8)
@@ -24,18 +28,20 @@ def mixture_quantile(
     """For each column of (components, rows), by Newton's method inside a shrinking bracket."""
     values, steps = _cdf_table(freedom)
     own = centres + scales * stdtrit(freedom, level)
-    low, quantile, high = own.min(axis=0), weights @ own, own.max(axis=0)
-    for _ in range(100):
+    low, high = own.min(axis=0), own.max(axis=0)
+    quantile = weights @ own
+    for _ in range(_MOST_STEPS):
         distance = quantile - centres
         inverse = 1 / (2 * scales + np.abs(distance))
         position = (distance * inverse + 1) * _HALF
         knot = position.astype(np.intp)
         rise = steps.take(knot)
         excess = weights @ (values.take(knot) + rise * (position - knot)) - level
-        if np.abs(excess).max() < 1e-7 * min(level, 1 - level):
+        if np.abs(excess).max() < _CONVERGED * min(level, 1 - level):
             break
         density = 2 * _HALF * weights @ (rise * scales * inverse**2)
-        low, high = np.where(excess <= 0, quantile, low), np.where(excess >= 0, quantile, high)
+        low = np.where(excess <= 0, quantile, low)
+        high = np.where(excess >= 0, quantile, high)
         newton = quantile - excess / np.maximum(density, 1e-200)
         quantile = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
     return np.asarray(quantile)

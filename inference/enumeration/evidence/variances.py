@@ -30,6 +30,12 @@ _BOUNDLESS = 1e8
 _RIDGE = 1e-10
 """Added to a Gram matrix of unit vectors, for a column that the random effects span."""
 
+_ROUNDING = 1e-8
+"""A singular value of Z̃ below this share of the largest is 0, and so is a smaller residual."""
+
+_LARGEST_STEP, _STEP_PER_SD = 0.5, 0.85
+"""In the log variance; and in its posterior's standard deviations. Shorter steps cost nodes."""
+
 
 class Extremes(NamedTuple):
     """Over the least-squares fits of y, at length 1, on Z̃ and each subset."""
@@ -42,7 +48,7 @@ def extremes(model: Regression, Z: Floats, y: Floats) -> Extremes:
     """One pass over the subsets, which costs far less than the nodes that it saves."""
     if not model.factors:  # the subsets may then be too many to list
         return Extremes(0.0, 0.0)
-    inverse = np.linalg.pinv(Z, rcond=1e-8)
+    inverse = np.linalg.pinv(Z, rcond=_ROUNDING)
     alone = inverse @ y
     left = y - Z @ alone
     least, most = float(left @ left), float(alone @ alone)
@@ -79,20 +85,21 @@ def variance_nodes(
 ) -> tuple[Floats, Floats]:
     """(K, factors) variances and their log prior weights, for Z̃ and y's residual at length 1."""
     # No subset takes the noise variance below 1/(1 + g) of what the effects alone leave.
-    left = y - Z @ np.linalg.lstsq(Z, y, rcond=1e-8)[0]
+    left = y - Z @ np.linalg.lstsq(Z, y, rcond=_ROUNDING)[0]
     most = _LARGEST_G if model.slab.is_learned else 1 + model.slab.start
-    reach = model.design.freedom * most / max(float(left @ left), 1e-8)
+    reach = model.design.freedom * most / max(float(left @ left), _ROUNDING)
     parts = np.split(Z, np.cumsum([factor.size for factor in model.factors]), axis=1)
     rules = []
     for factor, own in zip(model.factors, parts, strict=False):
-        effects, _, rank, _ = np.linalg.lstsq(own, y, rcond=1e-8)
+        effects, _, rank, _ = np.linalg.lstsq(own, y, rcond=_ROUNDING)
         alone = float(effects @ effects)
         # Nor does it take it below what the best least-squares fit leaves.
         fitted = max(alone, fits.effects) * model.design.freedom / max(fits.unexplained, PERFECT)
         rules.append(
             _trapezoid(factor, int(rank), model.design.freedom, min(alone * reach, fitted))
         )
-    variances, log_weights = (np.array(list(product(*(r[i] for r in rules)))) for i in (0, 1))
+    variances = np.array(list(product(*(nodes for nodes, _ in rules))))
+    log_weights = np.array(list(product(*(logs for _, logs in rules))))
     check_size(model, len(variances))
     return variances, log_weights.sum(axis=1)
 
@@ -111,9 +118,10 @@ def _trapezoid(factor: Factor, rank: int, m: int, squares: float) -> tuple[Float
     shape, scale = factor.wishart[0] / 2, factor.wishart[1].item() / 2
     # The posterior falls as exp(-scale / a) on the left, and as a^-firmness on the right.
     firmness = shape + max(rank, 1) / 2
+    # The ends lie where it has fallen by about e^-20.
     low = np.log(scale / (firmness + 20 + np.sqrt(40 * firmness)))
     peak = np.log((scale + squares / 2) / firmness)
-    step = min(0.5, 0.85 / np.sqrt(firmness + 1))
+    step = min(_LARGEST_STEP, _STEP_PER_SD / np.sqrt(firmness + 1))
     high = peak + 18 / firmness + np.sqrt(20 / firmness)
     # With one level, or a level to each row, the data put no bound on the variance.
     unbounded = rank in (0, m)
@@ -123,4 +131,6 @@ def _trapezoid(factor: Factor, rank: int, m: int, squares: float) -> tuple[Float
     logs = np.log(step) + shape * np.log(scale / variances) - gammaln(shape) - scale / variances
     if unbounded:  # the last node stands for all further ones, whose weights fall geometrically
         logs[-1] -= np.log1p(-np.exp(-shape * step))
-    return variances, logs if rank else logs - log_sum_exp(logs)
+    if not rank:
+        logs = logs - log_sum_exp(logs)
+    return variances, logs

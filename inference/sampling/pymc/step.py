@@ -13,10 +13,10 @@ from pymc.util import get_value_vars_from_user_vars
 from bayesieve.inference.kernels.types import Explanations, Target
 from bayesieve.inference.sampling.chain import Chain, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.prior_walk import refuse_runaway
 from bayesieve.inference.sampling.pymc.graph import COPIED_MODEL, checked_response, observation_of
 from bayesieve.inference.sampling.pymc.surroundings import Surroundings, base_target, compiled
 from bayesieve.inference.sampling.pymc.values import to_draws, to_values
-from bayesieve.inference.sampling.strength import refuse_runaway
 from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.models.checks import Array, InputError, listing
 from bayesieve.models.model import Regression

@@ -10,7 +10,8 @@ from scipy import integrate, optimize, stats
 
 import bayesieve as bs
 from bayesieve.inference.refit.likelihood import MarginalLikelihood
-from bayesieve.inference.refit.stepwise import Maximum, search
+from bayesieve.inference.refit.maximum import Maximum
+from bayesieve.inference.refit.stepwise import search
 
 DATA = Path(__file__).parents[2] / "data"
 LME4 = json.loads((DATA / "probit_glmer.json").read_text())

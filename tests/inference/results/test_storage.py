@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve.inference.enumeration.layout import Layout
-from bayesieve.inference.results import manifest, spill
+from bayesieve.inference.results import guarded_file, manifest
 from bayesieve.models.inputs.building import candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -181,7 +181,9 @@ def test_on_a_full_disk_save_raises_leaves_nothing_and_works_later(saved):
 
 def test_writes_are_out_of_reach_of_ctrl_c_which_would_crash_hdf5(tmp_path):
     threads = []
-    spill.write_guarded(tmp_path / "file", lambda _: threads.append(threading.current_thread()))
+    guarded_file.write_guarded(
+        tmp_path / "file", lambda _: threads.append(threading.current_thread())
+    )
     assert threads and threading.main_thread() not in threads
 
 

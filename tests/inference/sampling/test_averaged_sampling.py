@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from simulate import GRAPH, PATHWAYS, problem
 
 import bayesieve as bs
-from bayesieve.inference.sampling import strength
+from bayesieve.inference.sampling import prior_walk
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -59,7 +59,7 @@ def test_a_checkpoint_keeps_the_prior(tmp_path):
 
 
 def test_the_stated_error_covers_that_of_rough_constants(monkeypatch):
-    monkeypatch.setattr(strength, "_PRIOR_DRAWS", 40)
+    monkeypatch.setattr(prior_walk, "DRAWS", 40)
     model = bs.Linear(X, Y, g=20, knowledge=[replace(source, strength=2) for source in SOURCES])
     post, exact = bs.sample(model, random_seed=0, cores=1, precision=0.004), bs.exact(model)
     of_chains = np.sqrt(post.pip * (1 - post.pip) / post.errors.ess)

@@ -9,7 +9,7 @@ import pytest
 from simulate import GRAPH, PATHWAYS, problem
 
 import bayesieve as bs
-from bayesieve.inference.sampling.strength import log_moments
+from bayesieve.inference.sampling.histogram import Rung, log_moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
@@ -55,7 +55,7 @@ def test_the_probit_model_learns_too():
 
 def test_the_histogram_method_recovers_a_known_constant():
     rng, grid = np.random.default_rng(0), np.linspace(-1, 2, 7)
-    rungs = [(s, rng.poisson(3 * np.exp(s), 20_000).astype(float)) for s in grid]
+    rungs = [Rung(s, rng.poisson(3 * np.exp(s), 20_000).astype(float)) for s in grid]
     np.testing.assert_allclose(log_moments(rungs, grid), 3 * (np.exp(grid) - 1), atol=0.1)
 
 

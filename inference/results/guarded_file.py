@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-class _Spill(io.RawIOBase):
+class _GuardedFile(io.RawIOBase):
     """Writes go to the disk. After one fails they go to memory, so that the writer can finish."""
 
     def __init__(self, disk: io.FileIO) -> None:
@@ -61,6 +61,6 @@ def write_guarded(path: Path, write: Callable[[io.RawIOBase], object]) -> None:
 
 def _write(path: Path, write: Callable[[io.RawIOBase], object]) -> None:
     with io.FileIO(path, "w+") as disk:
-        write(file := _Spill(disk))
+        write(file := _GuardedFile(disk))
     if file.failure is not None:
         raise file.failure

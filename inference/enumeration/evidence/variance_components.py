@@ -105,4 +105,4 @@ class LogG:
         return np.exp(-coordinates[..., None] / 2), logs
 
 
-type Spread = Bartlett | LogG
+type VarianceComponent = Bartlett | LogG

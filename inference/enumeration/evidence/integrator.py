@@ -20,7 +20,7 @@ class Integrals:
     moments: Floats  # (S, 2, K): the first two of each selected column's coefficient
 
 
-class Evidence(Protocol):
+class Integrator(Protocol):
     """Integrals and draws for any batch of sorted, padded subsets of one model."""
 
     is_random: bool
