@@ -157,7 +157,7 @@ class Weights:
     """Each subset's log posterior up to a constant, from the enumerator."""
 
     def __init__(self, model):
-        self.model, self.evidence, self.logs = model, integrator(model), {}
+        self.model, self.logs = model, {}
 
     def add(self, subsets, points=4, again=False):
         new = [s for s in subsets if len(s) in self.model.sizes and (again or s not in self.logs)]
@@ -165,7 +165,9 @@ class Weights:
             padded = np.full((len(new), max(1, *map(len, new))), -1)
             for row, subset in zip(padded, new, strict=True):
                 row[: len(subset)] = sorted(subset)
-            found = self.evidence.integrate(padded, points, np.random.default_rng(len(self.logs)))
+            found = integrator(self.model, padded).integrate(
+                padded, points, np.random.default_rng(len(self.logs))
+            )
             logs = found.log_evidence + self.model.subset_prior.by_size[list(map(len, new))]
             self.logs |= zip(new, logs, strict=True)
 

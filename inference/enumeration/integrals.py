@@ -93,9 +93,9 @@ def integrate(
         runner.state = runner.state | {"wanted": more}
 
 
-def integrator(model: Regression) -> Evidence:
-    """What integrates, and draws, the parameters of a model given a subset."""
-    return Quadrature(model) if model.family.is_conjugate else Importance(model)
+def integrator(model: Regression, subsets: Ints | None = None) -> Evidence:
+    """What integrates, and draws, the parameters given a subset: any, or one of those listed."""
+    return Quadrature(model, subsets) if model.family.is_conjugate else Importance(model)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ def weigh(
     model: Regression, subsets: Ints, weighting: Weighting | None = None, points: int = POINTS
 ) -> tuple[Floats, Floats]:
     """The probability of each sorted, padded subset among these, and its error."""
-    found = integrator(model).integrate(subsets, points, np.random.default_rng(0))
+    found = integrator(model, subsets).integrate(subsets, points, np.random.default_rng(0))
     prior, used = model.subset_prior, subsets >= 0
     logs = found.log_evidence + prior.by_size[used.sum(axis=1)]
     logs += np.where(used, prior.by_column[subsets], 0).sum(axis=1)

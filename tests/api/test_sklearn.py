@@ -48,7 +48,7 @@ def test_a_pipeline_hands_groups_to_the_classifier():
     pipeline = make_pipeline(StandardScaler(), SelectionClassifier(sampling=SHORT, random_state=0))
     pipeline.fit(X, labels, selectionclassifier__groups=study)
     known, unknown = (pipeline.predict(X, groups=groups) == labels for groups in (study, None))
-    assert known.mean() > unknown.mean() > 0.6
+    assert known.mean() > 0.6 and known.mean() > unknown.mean() + 0.1
 
 
 def test_serves_in_a_search_and_as_a_selector():

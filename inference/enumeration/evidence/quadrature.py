@@ -52,11 +52,11 @@ class Conditional:
 
 
 class Quadrature:
-    """The nodes of a linear model, and what follows from them for any subsets."""
+    """A linear model's nodes, and what follows from them: for all its subsets, or those listed."""
 
     is_random = False
 
-    def __init__(self, model: Regression) -> None:
+    def __init__(self, model: Regression, subsets: Ints | None = None) -> None:
         self.model, self.prior = model, GPrior.of(model)
         self.scale = float(np.linalg.norm(model.residual))
         self.response = y = model.residual / self.scale
@@ -67,7 +67,7 @@ class Quadrature:
         self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect
         self.Z = Z = rest * (np.abs(rest).max(axis=0) > 1e-10 * np.abs(Z).max(axis=0))
-        fits = extremes(model, Z, y)
+        fits = extremes(model, Z, y, subsets)
         self.variances, log_weights = variance_nodes(model, Z, y, fits)
         self.g, self.log_g_weights = reached_g(self.prior.nodes, self.prior.m, fits)
 

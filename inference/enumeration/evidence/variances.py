@@ -11,7 +11,7 @@ from bayesieve.inference.enumeration.evidence.gprior import PERFECT
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.subsets import Listed
 from bayesieve.inference.enumeration.tally import log_sum_exp
-from bayesieve.models.checks import Floats, InputError
+from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.effects import Factor
 from bayesieve.models.model import Regression
 
@@ -38,15 +38,17 @@ class Extremes(NamedTuple):
     effects: float  # the largest U'U, over all factors: one may hide another that it is nested in
 
 
-def extremes(model: Regression, Z: Floats, y: Floats) -> Extremes:
-    """One pass over the subsets, which costs far less than the nodes that it saves."""
+def extremes(model: Regression, Z: Floats, y: Floats, subsets: Ints | None) -> Extremes:
+    """One pass over these subsets, or all, which costs far less than the nodes that it saves."""
     if not model.factors:  # the subsets may then be too many to list
         return Extremes(0.0, 0.0)
     inverse = np.linalg.pinv(Z, rcond=1e-8)
     alone = inverse @ y
     left = y - Z @ alone
     least, most = float(left @ left), float(alone @ alone)
-    for basis in bases(model, Listed.of(len(model.columns), model.sizes, Layout()).rows):
+    if subsets is None:
+        subsets = Listed.of(len(model.columns), model.sizes, Layout()).rows
+    for basis in bases(model, subsets):
         between = basis.training @ inverse.T
         within = basis.training - between @ Z.T
         gram = within @ within.mT + _RIDGE * np.eye(within.shape[1])

@@ -108,6 +108,7 @@ CHANGES = {
         bs.PathwayCount({"one": [0, 1], "two": [2, 3, 4]}),
         bs.PathwayCount({"one": [0, 1, 2], "two": [3, 4]}),
     ],
+    "knowledge_rule": ["best"],
     "variance_prior": [(7, 1), (7, 2)],
     "intercept": [False],
     "intercept_sd": [0.7],

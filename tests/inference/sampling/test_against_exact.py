@@ -146,7 +146,7 @@ def test_published_moves_alone(r, binary):
     X, y, groups = problem(binary=binary)
     X = X.assign(g=X["a"] ** 2, h=X["b"] ** 2)
     model = (bs.ProbitMixed if binary else bs.Linear)(X, y, groups=groups, prior=bs.FixedSize(3))
-    assert largest_z(model, draws=2000 * r, moves=bs.PublishedMoves(r, repeats=20)) < Z
+    assert largest_z(model, draws=1000 * r**2, moves=bs.PublishedMoves(r, repeats=20)) < Z
 
 
 @pytest.mark.parametrize(("moves", "draws"), [("default", 3000), (bs.PublishedMoves(2, 30), 30000)])

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
 @pytest.fixture
 def model():
-    return bs.ProbitMixed(*problem(binary=True))
+    return bs.ProbitMixed(*problem(binary=True), g="n")  # so that many subsets matter
 
 
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(model):
