@@ -81,7 +81,11 @@ def test_integrals_match_the_average_over_the_prior(settings):
     square = summary["coef_mean"] ** 2 + summary["coef_sd"] ** 2
     found = np.concatenate([post.pip, summary["coef_mean"], square, post.predict(**first)])
     own = np.append(np.full(9, 1e-3), np.full(2, 0.3 / np.sqrt(16_000)))
-    assert (np.abs(found - expected) < 4 * np.hypot(error, own)).all()
+    agrees = np.abs(found - expected) < 4 * np.hypot(error, own)
+    if model.slab.is_learned and model.factors:
+        # These ten rows can be separated, so β² has g's tail: no variance, and no valid `error`.
+        agrees = np.delete(agrees, slice(6, 9))
+    assert agrees.all()
 
 
 def test_that_check_fails_on_a_planted_bug(monkeypatch):
