@@ -29,6 +29,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
         g: Any = None,
         knowledge: Knowledge = None,
         knowledge_rule: KnowledgeRule = "average",
+        variance_prior: tuple[float, float] | None = None,
         engine: engines.Engine = "auto",
         sampling: dict[str, Any] | None = None,
         random_state: Any = None,
@@ -37,6 +38,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
         self.g = g
         self.knowledge = knowledge
         self.knowledge_rule = knowledge_rule
+        self.variance_prior = variance_prior
         self.engine = engine
         self.sampling = sampling
         self.random_state = random_state
@@ -57,6 +59,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
             "g": self.g,
             "knowledge": self.knowledge,
             "knowledge_rule": self.knowledge_rule,
+            "variance_prior": self.variance_prior,
         }
 
     def _fit(self, model: Regression) -> Self:
@@ -80,7 +83,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
 
     Parameters
     ----------
-    prior, g, knowledge, knowledge_rule, interactions
+    prior, g, knowledge, knowledge_rule, variance_prior, interactions
         As for `bs.Linear`.
     engine
         "exact", "sample", or "auto": exact if the model is quick to enumerate.
@@ -111,6 +114,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
         g: float | str | None = None,
         knowledge: Knowledge = None,
         knowledge_rule: KnowledgeRule = "average",
+        variance_prior: tuple[float, float] | None = None,
         interactions: bool = False,
         engine: engines.Engine = "auto",
         sampling: dict[str, Any] | None = None,
@@ -121,6 +125,7 @@ class SelectionRegressor(RegressorMixin, _Selection):  # type: ignore[misc]
             g=g,
             knowledge=knowledge,
             knowledge_rule=knowledge_rule,
+            variance_prior=variance_prior,
             engine=engine,
             sampling=sampling,
             random_state=random_state,

@@ -178,10 +178,16 @@ def _by_subset(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
     visited = {tuple(row[row >= 0].tolist()): at for at, row in enumerate(distinct)}
     names = list(visited)
     listed = list(dict.fromkeys([*(names[at] for at in best), *_explanations(mcmc, model)]))
+    if len(listed) == 1:  # alone, it would agree with itself
+        listed += _neighbours(listed[0], mcmc, model)
     subsets = np.full((len(listed), max(1, *map(len, listed))), -1)
     for row, subset in zip(subsets, listed, strict=True):
         row[: len(subset)] = subset
-    weights, errors = weigh(model, subsets, weighting_of(mcmc.average, mcmc.sources))
+    try:
+        weights, errors = weigh(model, subsets, weighting_of(mcmc.average, mcmc.sources))
+    except InputError as refusal:
+        reason = str(refusal).removesuffix(" Use bs.sample.")
+        raise InputError(f"This run has no exact check. {reason}") from None
 
     held = np.array([which == visited.get(subset, -1) for subset in listed])
     total = held.any(axis=0).mean()
@@ -208,6 +214,16 @@ def _explanations(mcmc: SampledPosterior, model: Regression) -> list[tuple[int, 
             tuple(np.sort(first_independent(model.design.matrix, columns, size)).tolist())
         )
     return subsets
+
+
+def _neighbours(
+    subset: tuple[int, ...], mcmc: SampledPosterior, model: Regression
+) -> list[tuple[int, ...]]:
+    """The allowed subsets that drop a column, add the most probable other one, or do both."""
+    other = [j for j in np.argsort(-mcmc.pip.to_numpy(), kind="stable").tolist() if j not in subset]
+    smaller = [subset[:slot] + subset[slot + 1 :] for slot in range(len(subset))]
+    larger = [tuple(sorted((*base, *other[:1]))) for base in (subset, *smaller)]
+    return [s for s in dict.fromkeys(smaller + larger) if len(s) in model.sizes and s != subset]
 
 
 def _leading_alone(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:

@@ -154,6 +154,11 @@ class DefaultG(LearnedG):
         """b. Among few columns the prior on the size does little against noise, so g must."""
         return 80.0 * (1 + 50 / self.p)
 
+    @property
+    def start(self) -> float:
+        """n, unless the prior favours more."""
+        return max(float(self.n), self.scale / (2 * self.shape))
+
     def log_density(self, log_g: Any, xp: ModuleType = np) -> Any:
         """Of log g."""
         relief = (self.shape - self.tail) * xp.log1p(xp.exp(log_g) / (self.tail_from * self.n))

@@ -45,7 +45,7 @@ def rival_of(rng, signal, count, spread=1.5):
 
 
 def rival_noise(binary):
-    """Where classes are nearly separated, the enumerator weighs rivals too roughly to be a judge."""
+    """Where classes are nearly separated, the enumerator weighs rivals too roughly to judge."""
     return 1.2 if binary else 0.3
 
 

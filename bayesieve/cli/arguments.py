@@ -90,6 +90,13 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-size", type=int, metavar="N", help="the most columns in a model")
     add("--g", type=_g, help="learned (the default), a number, n, hyper-g or zellner-siow")
+    add(
+        "--variance-prior",
+        type=float,
+        nargs=2,
+        metavar=("SHAPE", "SCALE"),
+        help="the inverse-gamma prior of each group's variance",
+    )
     add("--interactions", action="store_true", help="all products of the selected columns")
     add("--pathways", type=Path, metavar="GMT", help="gene sets (GMT or GMX) that tilt the prior")
     add("--network", type=Path, metavar="FILE", help="a SIF file or edge list that tilts the prior")

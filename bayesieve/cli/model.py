@@ -48,6 +48,7 @@ def build_model(options: Namespace) -> Regression:
         "groups": known[options.groups] if options.groups else None,
         "covariates": known[options.covariates] if options.covariates else None,
         "knowledge": _knowledge(options),
+        "variance_prior": options.variance_prior,
         "knowledge_rule": options.knowledge_rule,
         "standardize_within": known[within] if within else None,
     }

@@ -5,7 +5,7 @@ from math import log10
 from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.scores import MAX_COVERED, MAX_TABULATED
 from bayesieve.inference.enumeration.subsets import count_subsets
-from bayesieve.models.checks import InputError, listing
+from bayesieve.models.checks import InputError
 from bayesieve.models.model import Regression
 
 MOST_KEPT = 2**19
@@ -53,11 +53,6 @@ def _largest_cap(model: Regression) -> int:
 
 def checked_count(model: Regression) -> int:
     """The number of subsets to visit, if that can be done."""
-    if own := model.family.parameters:
-        raise InputError(
-            f"bs.exact cannot integrate out the {model.family.name} family's own parameters "
-            f"({listing(own)}). Use bs.sample."
-        )
     sizes = visited_sizes(model)
     count = count_subsets(len(model.columns), sizes)
     if count > (limit := _limit(model, sizes[-1], count)):

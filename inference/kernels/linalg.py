@@ -10,6 +10,9 @@ import numpy as np
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.models.checks import Array, Floats, Ints
 
+_LEAST_PIVOT, _ROUNDING = 1e-300, 1e-15
+"""A pivot that is not positive becomes this, or this share of its size, to keep a root."""
+
 
 @hot
 def dot(a: Floats, b: Floats) -> float:
@@ -103,7 +106,7 @@ def cholesky(matrix: Floats, size: int) -> None:
     for t in range(size):
         row = matrix[t, t:size]
         # Rounding can take a pivot that passed the rank rule in another order down to nothing.
-        row[0] = max(row[0], 1e-300, 1e-15 * abs(row[0]))
+        row[0] = max(row[0], _LEAST_PIVOT, -_ROUNDING * row[0])
         root = math.sqrt(row[0])
         for i in range(len(row)):
             row[i] /= root

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -13,10 +14,10 @@ from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, 
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedule
-from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
+from bayesieve.inference.sampling.target import base_prior
 from bayesieve.models.checks import Array, InputError, Ints
-from bayesieve.models.priors import SubsetPrior
 from bayesieve.models.projection import blocks, first_independent
 
 _PILOT_DRAWS = 10
@@ -98,7 +99,7 @@ class Chain:
         calls changes nothing.
         """
         parts = []
-        period = -(-self.tune // tuning.UPDATES)
+        period = math.ceil(self.tune / tuning.UPDATES)
         while count:
             learning = self.tuned < self.tune
             length = blocks(count, len(self.state.subset))[0].stop
@@ -164,7 +165,7 @@ class Chain:
         self._move_to(target, found.fits[0])
         return True
 
-    def _move_to(self, target: Target, fit: Fit) -> None:
+    def _move_to(self, target: Target, fit: Mode) -> None:
         """Take the explanation's columns, and as many of the present ones as the prior needs."""
         size = max(len(fit.subset), target.prior.smallest)
         spare = np.setdiff1d(self.subset, fit.subset)
@@ -206,7 +207,7 @@ def first_search(target: Target) -> Explanations:
     return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
 
 
-def _is_among(fit: Fit, known: Explanations) -> bool:
+def _is_among(fit: Mode, known: Explanations) -> bool:
     return bool(np.isin(fit.subset, known.options).all())
 
 
@@ -217,8 +218,8 @@ def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
     if len(target.standardised):
         largest = _LARGEST_START_WITH_PRODUCTS
     largest = max(prior.smallest, min(prior.largest, largest))
-    subset = SubsetPrior(prior.by_size, prior.by_column).draw(rng, largest)
-    spare = rng.permutation(p if prior.smallest else 0)
+    subset = base_prior(target).draw(rng, largest)
+    spare = rng.permutation(p) if prior.smallest else np.empty(0, np.int64)
     return first_independent(target.table.__getitem__, np.append(subset, spare), len(subset))
 
 

@@ -78,7 +78,7 @@ type Moves = Literal["default", "published"] | PublishedMoves | Schedule
 def schedule(moves: Moves, target: Target, size: float, tuning: bool = False) -> Schedule:
     """The sweep for a posterior whose subsets have about this `size`."""
     if isinstance(moves, Schedule):
-        return moves
+        return moves if target.family.functions.draw_latent else moves._replace(gibbs=False)
     if not isinstance(moves, PublishedMoves):
         one_of("moves", moves, ("default", "published"))
     if moves == "default":
@@ -89,6 +89,8 @@ def schedule(moves: Moves, target: Target, size: float, tuning: bool = False) ->
 
 def _published(published: PublishedMoves, target: Target) -> Schedule:
     size, p = target.prior.largest, target.columns
+    if not target.family.functions.draw_latent:
+        raise InputError('The published moves need a Gaussian or a probit model. Use "default".')
     if target.prior.smallest != size:
         raise InputError("The published moves keep the size, so they need prior=bs.FixedSize(...).")
     most = min(size, p - size)

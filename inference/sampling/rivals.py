@@ -1,8 +1,8 @@
 """What the draws leave in doubt about the weights of rival explanations.
 
-Chains that never reach an explanation agree with each other, so R-hat and ESS cannot see it.
-Each draw is therefore given to its nearest explanation. Where the chains have entered one too
-seldom to know its weight, the search's own estimate of that weight counts as an error.
+Chains that never reach an explanation agree with each other, so R-hat and ESS cannot see it. Each
+draw that has arrived at an explanation is therefore counted for it. Where the chains have entered
+one too seldom to know its weight, the search's own estimate of that weight counts as an error.
 """
 
 from __future__ import annotations
@@ -21,6 +21,9 @@ if TYPE_CHECKING:  # a saved result opens without numba
 ENOUGH_ENTRIES = 10
 """From this many on, the draws' autocorrelation shows the error of an explanation's weight."""
 
+_NEEDED, _ARRIVED = 0.8, 0.9
+"""A draw has arrived if, of the slots that are filled this often, it fills this share."""
+
 
 @dataclass(frozen=True, eq=False)
 class Doubt:
@@ -33,16 +36,32 @@ class Doubt:
     errors: Floats  # (p,): what that means for each inclusion probability
 
 
-def nearest(subsets: Ints, found: Explanations, p: int) -> Ints:
-    """For each draw, the explanation that the fewest changes of a column lead to."""
-    distances = []
-    for options in found.options:
-        fits = np.zeros(p + 1, np.int8)
-        fits[options] = 1
-        fits[-1] = 0  # the padding
-        slots = np.count_nonzero(options[:, 0] >= 0)
-        distances.append(slots - 2 * np.minimum(fits[subsets].sum(axis=-1), slots))
-    return np.asarray(np.argmin(distances, axis=0))
+def _filled(subsets: Ints, options: Ints, p: int) -> Ints:
+    """How many of these slots each draw fills, with their own columns or with stand-ins."""
+    fits = np.zeros(p + 1, np.int8)
+    fits[options] = 1
+    fits[-1] = 0  # the padding
+    return np.asarray(np.minimum(fits[subsets].sum(axis=-1), len(options)))
+
+
+def _places(subsets: Ints, found: Explanations, p: int) -> tuple[Ints, Ints]:
+    """For each draw: its nearest explanation; and the same, or -1 if it has not arrived there."""
+    distances, arrived = [], []
+    for options, chances in zip(found.options, found.chances, strict=True):
+        slots, needed = options[options[:, 0] >= 0], options[chances.sum(axis=1) > _NEEDED]
+        distances.append(len(slots) - 2 * _filled(subsets, slots, p))
+        arrived.append(_filled(subsets, needed, p) >= _ARRIVED * len(needed))
+    nearest = np.argmin(distances, axis=0)
+    is_there = np.take_along_axis(np.array(arrived), nearest[None], axis=0)[0]
+    return nearest, np.where(is_there, nearest, -1)
+
+
+def _entries(labels: Ints, count: int) -> Ints:
+    """How often the chains came to each explanation from another."""
+    paths = [chain[chain >= 0] for chain in labels]
+    return np.bincount(
+        np.concatenate([path[1:][np.diff(path) != 0] for path in paths]), minlength=count
+    )
 
 
 def doubts(subsets: Ints, found: Explanations, p: int) -> list[Doubt]:
@@ -50,12 +69,12 @@ def doubts(subsets: Ints, found: Explanations, p: int) -> list[Doubt]:
     count = len(found.log_mass)
     if count < 2:
         return []
-    labels, own = nearest(subsets, found, p), found.subsets()
-    shares = np.bincount(labels.ravel(), minlength=count) / labels.size
-    entries = np.bincount(labels[:, 1:][labels[:, 1:] != labels[:, :-1]], minlength=count)
-    known = entries >= ENOUGH_ENTRIES
-    known[shares.argmax()] = True
+    (nearest, labels), own = _places(subsets, found, p), found.subsets()
+    shares = np.bincount(labels[labels >= 0], minlength=count) / labels.size
+    entries = _entries(labels, count)
     held = np.array([(np.isin(subsets, one).sum(axis=-1) == len(one)).mean() for one in own])
+    known = entries >= ENOUGH_ENTRIES
+    known[shares.argmax() if shares.any() else np.bincount(nearest.ravel()).argmax()] = True
     if (subsets >= 0).all():  # at a fixed size, one inside the usual draw only has other fillers
         known |= held > 0.5
     if known.all():

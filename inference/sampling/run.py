@@ -15,7 +15,7 @@ from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.moves import Moves
-from bayesieve.inference.sampling.search.explanations import Findings, search
+from bayesieve.inference.sampling.search.explanations import SearchResult, search
 from bayesieve.inference.sampling.target import averaged, joined_tables, tilted
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
@@ -142,7 +142,7 @@ class Run:
             tracks.append(new)
         return replace(self, tracks=tuple(tracks))
 
-    def searched(self, problem: Problem) -> Findings:
+    def searched(self, problem: Problem) -> SearchResult:
         """All chains' explanations, and those that the chains are in now, on one scale."""
         chains = [track.chain for track in self.tracks]
         target = problem.under(self.weighting)

@@ -8,7 +8,7 @@ from bayesieve.inference.averaging import Average
 from bayesieve.inference.kernels import types
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
-from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.effects import Factor
 from bayesieve.models.families.base import Family
 from bayesieve.models.knowledge import ScoreTable
@@ -123,6 +123,8 @@ def _slab_table(slab: Slab) -> SlabTable:
 
 def to_target(model: Regression) -> Target:
     """The target under the base prior."""
+    if model.family.has_sigma and not model.family.is_conjugate:
+        raise InputError("The sampler learns σ only in a conjugate family. Make it a parameter.")
     family, fixed = model.family, model.design.fixed(model.design.training)
     return term_target(model, family_kernel(family, model.response), fixed)._replace(
         learns_noise=family.has_sigma,

@@ -45,10 +45,12 @@ def test_the_regressor_is_the_linear_model_with_knowledge_matched_by_name():
 def test_a_pipeline_hands_groups_to_the_classifier():
     study = pd.Series(list("ABC") * 30, index=range(500, 590))
     labels = np.where(Y + 6 * (study == "A").to_numpy() > 1, "pos", "neg")
-    pipeline = make_pipeline(StandardScaler(), SelectionClassifier(sampling=SHORT, random_state=0))
+    pipeline = make_pipeline(
+        StandardScaler(), SelectionClassifier(sampling=SHORT, random_state=0, variance_prior=(2, 1))
+    )
     pipeline.fit(X, labels, selectionclassifier__groups=study)
     known, unknown = (pipeline.predict(X, groups=groups) == labels for groups in (study, None))
-    assert known.mean() > 0.6 and known.mean() > unknown.mean() + 0.1
+    assert known.mean() > unknown.mean() > 0.6
 
 
 def test_serves_in_a_search_and_as_a_selector():

@@ -87,3 +87,18 @@ def test_rows_and_columns_may_come_in_another_order():
     post = bs.sample(bs.Model(**BASE), 1000, random_seed=0)
     turned = BASE | {"X": X.iloc[::-1, ::-1], "y": Y[::-1], "groups": GROUPS[::-1]}
     assert bs.compare(post, bs.exact(bs.Model(**turned)))["z"].abs().max() < 4
+
+
+def test_a_run_that_never_moved_is_not_compared_with_itself():
+    post = bs.sample(bs.Linear(X, Y, prior=bs.FixedSize(2)), 500, random_seed=0)
+    best = X.columns.get_indexer(post.top_models(1)["columns"][0])
+    draws = replace(post.draws, subset=np.tile(best, (2000, 1)))
+    stuck = replace(post, draws=draws, explanations=best[None])
+    assert bs.compare(stuck)["z"].max() > 10
+
+
+def test_random_effects_beyond_the_enumerator_are_named():
+    X, y, _ = problem(n=120, binary=True)
+    post = bs.sample(bs.ProbitMixed(X, y, np.arange(120) % 40), 300, 100, random_seed=0)
+    with pytest.raises(bs.InputError, match=r"no exact check.*40 random effects.*30\.$"):
+        bs.compare(post)

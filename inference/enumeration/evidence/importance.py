@@ -19,7 +19,7 @@ from bayesieve.inference.enumeration.evidence.integrator import Integrals
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.results.draws import Draws
-from bayesieve.models.checks import Array, Floats, InputError, Ints
+from bayesieve.models.checks import Array, Floats, InputError, Ints, listing
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import blocks
 
@@ -83,6 +83,11 @@ class Importance:
     is_random = True
 
     def __init__(self, model: Regression) -> None:
+        if own := model.family.parameters:
+            raise InputError(
+                f"bs.exact cannot integrate out the {model.family.name} family's own parameters "
+                f"({listing(own)}). Use bs.sample."
+            )
         if (effects := sum(factor.size for factor in model.factors)) > MAX_EFFECTS:
             raise InputError(
                 f"bs.exact cannot integrate {effects:,} random effects to a stated accuracy: in "

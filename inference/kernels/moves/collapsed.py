@@ -1,6 +1,6 @@
 """Moves on γ with β integrated out, given a Gaussian response: y, or the latent L.
 
-With r the response less all but X̃γβ, and c = g / (1 + g), the slides' integrated density is
+With r the response less all but X̃γβ, and c = g / (1 + g), Baragatti's integrated density is
 
     f(γ | r) ∝ P(γ) (1 + g)^(-rank/2) exp(c · explained / 2σ²),   explained = r'X̃γ(X̃γ'X̃γ)⁻¹X̃γ'r.
 
@@ -156,16 +156,19 @@ def move_to_end(state: State, work: Collapsed, size: int, place: int) -> None:
 
 
 @hot
-def swap_out(state: State, work: Collapsed, place: int, saved: Floats, restore: bool) -> None:
-    """Save, or restore, all that `put` overwrites at one place."""
-    if restore:
-        linalg.append(work.factor, saved[3 : place + 3], saved[2] ** 2)
-        state.subset[place], work.moments[place] = int(saved[0]), saved[1]
-    else:
-        saved[0], saved[1] = state.subset[place], work.moments[place]
-        saved[2] = work.factor[place, place]
-        for t in range(place):
-            saved[t + 3] = work.factor[t, place]
+def save_slot(state: State, work: Collapsed, place: int, saved: Floats) -> None:
+    """Save all that `put` overwrites at one place: the column, its moment and its part of R."""
+    saved[0], saved[1] = state.subset[place], work.moments[place]
+    saved[2] = work.factor[place, place]
+    for t in range(place):
+        saved[t + 3] = work.factor[t, place]
+
+
+@hot
+def restore_slot(state: State, work: Collapsed, place: int, saved: Floats) -> None:
+    """Undo a `put`, from what `save_slot` kept."""
+    linalg.append(work.factor, saved[3 : place + 3], saved[2] ** 2)
+    state.subset[place], work.moments[place] = int(saved[0]), saved[1]
 
 
 @hot
@@ -216,18 +219,18 @@ def collapsed_moves(
         if place < size:
             move_to_end(state, work, size, place)
             base, current = size - 1, subset[size - 1]
-            swap_out(state, work, base, saved, False)
+            save_slot(state, work, base, saved)
         if tries > 1:
             prepare_screen(target, state, work, base)
         option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate)
         if option == current or not (option == NONE or put(target, state, work, base, option)):
             continue
-        new_size = base + (option != NONE)
+        new_size = base if option == NONE else base + 1
         new_evidence = subset_evidence(target, state, work, new_size)
         if accepts(rng, prior, subset, base, current, option, odds + new_evidence - evidence):
             state.size[0], evidence = new_size, new_evidence
         elif current != NONE:
-            swap_out(state, work, base, saved, True)
+            restore_slot(state, work, base, saved)
 
 
 @hot

@@ -1,4 +1,4 @@
-"""Gibbs draws of everything but γ: the slides' full conditionals, and g and σ²."""
+"""Gibbs draws of everything but γ: Baragatti's full conditionals, and g and σ²."""
 
 import math
 

@@ -268,14 +268,18 @@ def prepare_screen(
 
 
 @hot
-def _swap_out(work: Joint, last: int, saved: Floats, restore: bool) -> None:
-    """Save, or restore, the factors' last columns."""
-    for row, factor, place in ((0, work.metric, last), (1, work.gram, last - len(work.precision))):
-        for t in range(place + 1):
-            if restore:
-                factor[t, place] = saved[row, t]
-            else:
-                saved[row, t] = factor[t, place]
+def _save_last(work: Joint, last: int, saved: Floats) -> None:
+    """Save the last columns of the two factors, which `put` overwrites."""
+    place = last - len(work.precision)
+    linalg.copy(saved[0, : last + 1], work.metric[:, last])
+    linalg.copy(saved[1, : place + 1], work.gram[:, place])
+
+
+@hot
+def _restore_last(work: Joint, last: int, saved: Floats) -> None:
+    place = last - len(work.precision)
+    linalg.copy(work.metric[: last + 1, last], saved[0])
+    linalg.copy(work.gram[: place + 1, place], saved[1])
 
 
 @hot
@@ -317,7 +321,7 @@ def joint_moves(
         if current != NONE:
             newton = _newton(target, state, work, last)
             log_ratio -= line_weight(work, last, work.here.theta[last], newton)
-            _swap_out(work, last, saved, False)
+            _save_last(work, last, saved)
         if option != NONE:
             if not put(target, proposal, state, work, last, option):
                 continue
@@ -329,8 +333,8 @@ def joint_moves(
             log_ratio += line_weight(work, last, b, newton)
         if accepts(rng, prior, subset, last - k, current, option, log_ratio + new_likelihood):
             move(work.here, work.base, b, work.line, last + 1)
-            state.size[0] = last - k + (option != NONE)
+            state.size[0] = last - k if option == NONE else last - k + 1
             likelihood = new_likelihood
         elif current != NONE:
-            _swap_out(work, last, saved, True)
+            _restore_last(work, last, saved)
             work.rows[last] = current

@@ -10,7 +10,8 @@ from bayesieve.inference.kernels.moves.collapsed import (
     log_target,
     move_to_end,
     put,
-    swap_out,
+    restore_slot,
+    save_slot,
 )
 from bayesieve.inference.kernels.moves.slots import contains
 from bayesieve.inference.kernels.types import State, Target
@@ -20,7 +21,7 @@ from bayesieve.inference.kernels.types import State, Target
 def published_moves(
     rng: np.random.Generator, target: Target, state: State, work: Collapsed, moves: int, swap: int
 ) -> None:
-    """The slides' move: `swap` selected columns for as many others, all chosen uniformly."""
+    """Baragatti's move: `swap` selected columns for as many others, all chosen uniformly."""
     size, p = state.size[0], target.columns
     base, saved, entering = size - swap, np.empty((swap, size + 3)), np.empty(swap, np.int64)
     density = log_target(target, state, work)
@@ -36,7 +37,7 @@ def published_moves(
                 column = int(rng.random() * p)
             entering[t] = column
         for t in range(swap):
-            swap_out(state, work, base + t, saved[t], False)
+            save_slot(state, work, base + t, saved[t])
         independent = True
         for t in range(swap):
             independent = independent and put(target, state, work, base + t, entering[t])
@@ -45,4 +46,4 @@ def published_moves(
             density = new_density
         else:
             for t in range(swap):
-                swap_out(state, work, base + t, saved[t], True)
+                restore_slot(state, work, base + t, saved[t])

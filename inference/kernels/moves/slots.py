@@ -192,7 +192,7 @@ def sample_prior(
                 base, current = size - 1, subset[size - 1]
             option, log_ratio = propose(rng, prior, proposal, subset[:base], current)
             if option != current and accepts(rng, prior, subset, base, current, option, log_ratio):
-                subset[base], size = option, base + (option != NONE)
+                subset[base], size = option, base if option == NONE else base + 1
                 if size == len(subset):
                     return size
         scores[draw] = score(prior, subset[:size])

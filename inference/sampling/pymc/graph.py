@@ -66,6 +66,13 @@ def observation_of(term: Term, model: pm.Model) -> Observation:
     if term.subset not in model.free_RVs or term.beta not in model.free_RVs:
         raise InputError(COPIED_MODEL)
     others = [rv for rv in model.basic_RVs if rv not in (term.subset, term.beta)]
+    if term.model.slab.is_learned:
+        readers = [rv.owner.inputs for rv in others if rv is not term.g] + [model.potentials]
+        if any(term.g in ancestors(graphs, model.basic_RVs) for graphs in readers):
+            raise InputError(
+                f"Only the term's coefficients may depend on {term.g.name!r}, or the step would "
+                "ignore it. Choose g's prior with bs.selection(..., g=)."
+            )
     users = [rv for rv in others if uses(*rv.owner.inputs)] + list(filter(uses, model.potentials))
     if any(user.name.endswith("_unobserved") for user in users):
         raise refusal("the response has missing values; drop those rows")

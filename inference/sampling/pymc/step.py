@@ -23,6 +23,7 @@ from bayesieve.models.model import Regression
 from bayesieve.models.projection import independent
 from bayesieve.models.pymc.distributions import G_PRIOR, SUBSET, G
 from bayesieve.models.pymc.terms import Term
+from bayesieve.models.slabs import LearnedG
 
 type Point = dict[str, Array]
 
@@ -207,6 +208,13 @@ def _check_start(part: _Part, point: Point) -> None:
                 "inside its prior's range. See the model's initial_point()."
             )
     model, subset = part.term.model, point[part.term.subset.name]
+    if isinstance(model.slab, LearnedG):
+        log_g = model.slab.table[0]
+        if not log_g[0] <= point[part.names[part.term.g.name]] < log_g[-1]:
+            raise InputError(
+                f"The initial value of {part.term.g.name!r} must lie between "
+                f"{np.exp(log_g[0]):.2g} and {np.exp(log_g[-1]):.2g}."
+            )
     columns = subset[: (subset != -1).sum()]
     if not (
         len(columns) in model.sizes

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesieve.inference.sampling.search import scouts
-from bayesieve.inference.sampling.search.evidence import Evidence, Fit
+from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.models.checks import Floats, Ints
 
@@ -42,14 +42,14 @@ class Neighbours:
 class Climber:
     """Least squares on the pool suggests each step, and the evidence decides it."""
 
-    evidence: Evidence
+    evidence: LaplaceEvidence
     pool: Pool
 
-    def occam(self, fit: Fit) -> float:
+    def occam(self, fit: Mode) -> float:
         """What one more coefficient costs in log evidence."""
         return float(np.log1p(fit.state.g[0] * fit.state.noise[0] * fit.weights.mean()) / 2)
 
-    def neighbours(self, fit: Fit) -> Neighbours:
+    def neighbours(self, fit: Mode) -> Neighbours:
         """By the slope at the fit's mode, and the curvature of the pool."""
         pool, own, size = self.pool, self.pool.positions(fit.subset), len(fit.subset)
         by_size = np.append(self.evidence.by_size, -np.inf)
@@ -76,7 +76,7 @@ class Climber:
             likeness=freed / np.maximum(leftover + freed, 1e-300),
         )
 
-    def climb(self, columns: Ints, barred: Ints | None = None) -> Fit:
+    def climb(self, columns: Ints, barred: Ints | None = None) -> Mode:
         """Take the most promising change that improves the fit, until there is none."""
         fit = self.evidence(columns[: self.evidence.largest])
         if fit.log_density == -np.inf:
@@ -89,7 +89,7 @@ class Climber:
             fit = better
         return fit
 
-    def _changes(self, fit: Fit, barred: Ints | None) -> list[Ints]:
+    def _changes(self, fit: Mode, barred: Ints | None) -> list[Ints]:
         near, subset, columns = self.neighbours(fit), fit.subset, self.pool.columns
         if barred is not None:
             near.add[barred] = near.swap[:, barred] = -np.inf
@@ -124,13 +124,13 @@ class Climber:
         tops = tops[np.argsort(-height[tops], kind="stable")[:_PEAKS]]
         return [columns[:size] for size in tops if height[size] > height.max() - _HOPELESS]
 
-    def best_from(self, start: Ints) -> Fit:
+    def best_from(self, start: Ints) -> Mode:
         """The explanation that the best part of these columns leads to."""
         parts = [*self.peaks(self.pool.positions(start)), start[: self.evidence.largest]]
         return self.climb(max(map(self.evidence, parts), key=lambda fit: fit.log_density).subset)
 
 
-def heaviest(fits: list[Fit]) -> list[Fit]:
+def heaviest(fits: list[Mode]) -> list[Mode]:
     """The distinct fits that may have mass, the best first."""
     ranked = sorted(dict.fromkeys(fits), key=lambda fit: -fit.log_density)
     return [fit for fit in ranked if fit.log_density >= ranked[0].log_density - NEGLIGIBLE]

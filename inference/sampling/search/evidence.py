@@ -32,17 +32,17 @@ _PERFECT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Mode:
     """One subset at its mode."""
 
     subset: Ints
-    log_density: float  # up to a constant that one `Evidence` shares
+    log_density: float  # up to a constant that one `LaplaceEvidence` shares
     state: State  # holds the subset, its coefficients, and the fitted g and variances
     slope: Floats  # (n,): a column's product with it is the slope in its coefficient
     weights: Floats  # (n,): each row's curvature, in the same units as `slope`
 
 
-class Evidence:
+class LaplaceEvidence:
     """Laplace's approximation for any subset, with g, σ² and the variances near their best."""
 
     def __init__(self, target: Target, state: State) -> None:
@@ -53,16 +53,16 @@ class Evidence:
         if self.learns_g:
             self.start.g[0] = target.slab.first
         self.by_size = _summed_over_fillers(target, self.largest, float(self.start.g[0]))
-        self._fits: dict[bytes, Fit] = {}
+        self._fits: dict[bytes, Mode] = {}
 
-    def __call__(self, columns: Ints) -> Fit:
+    def __call__(self, columns: Ints) -> Mode:
         """The fit of these columns. Dependent ones have a log density of -inf."""
         subset = np.sort(columns).astype(np.int64)
         if subset.tobytes() not in self._fits:
             self._fits[subset.tobytes()] = self._fit(subset)
         return self._fits[subset.tobytes()]
 
-    def _fit(self, subset: Ints) -> Fit:
+    def _fit(self, subset: Ints) -> Mode:
         target, state = self.target, copy.deepcopy(self.start)
         k = len(target.companions)
         growth: Floats = np.ones(len(target.factors.codes))
@@ -71,7 +71,7 @@ class Evidence:
         for refits_left in reversed(range(_ROUNDS if self.learns_g or len(growth) else 1)):
             mode, height = laplace.approximate(table, state, rows, state.g[0])
             if height == -np.inf:
-                return Fit(subset, -np.inf, state, mode.slope, mode.curve)
+                return Mode(subset, -np.inf, state, mode.slope, mode.curve)
             laplace.place(target, state, subset, np.resize(mode.mode, k + len(subset)))
             term = mode.mode[k:] @ table.table[rows]
             if len(target.standardised):  # the basis of the products is not the columns
@@ -93,7 +93,7 @@ class Evidence:
         precision = state.noise[0] / noise
         slope = precision * (mode.slope - term / (state.g[0] * state.noise[0]))
         state.noise[0] = noise
-        return Fit(subset, float(height), state, slope, precision * mode.curve)
+        return Mode(subset, float(height), state, slope, precision * mode.curve)
 
     def _table(self, subset: Ints) -> tuple[Target, Ints]:
         """A target and rows of its table that make the design. Products are not in the table."""

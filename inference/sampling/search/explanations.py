@@ -9,13 +9,13 @@ from threadpoolctl import ThreadpoolController
 from bayesieve.inference.kernels.types import Explanations, State, Target
 from bayesieve.inference.sampling.search import pairs
 from bayesieve.inference.sampling.search.climb import Climber, heaviest
-from bayesieve.inference.sampling.search.evidence import Evidence, Fit
+from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.inference.sampling.search.scouting import BEYOND_LUCK, SETS_CLIMBED, Scouting
 from bayesieve.inference.sampling.search.tables import none_known, tabulated
 from bayesieve.models.checks import Floats, Ints
 
-__all__ = ["Findings", "none_known", "search"]
+__all__ = ["SearchResult", "none_known", "search"]
 
 MOST_EXPLANATIONS = 12
 """The heaviest are kept. More would each be tried too seldom."""
@@ -31,12 +31,12 @@ _LIBRARIES = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class SearchResult:
     """What one search found."""
 
     climber: Climber
-    fits: list[Fit]  # those that may have mass, the best first
-    reached: list[Fit]  # the one that each start led to
+    fits: list[Mode]  # those that may have mass, the best first
+    reached: list[Mode]  # the one that each start led to
 
     def for_jumps(self) -> Explanations:
         """Those that may have mass."""
@@ -46,7 +46,7 @@ class Findings:
         """With the chains' own too, however light: that is where stuck chains are."""
         return self._tabulated([*self.fits[:MOST_EXPLANATIONS], *self.reached])
 
-    def _tabulated(self, fits: list[Fit]) -> Explanations:
+    def _tabulated(self, fits: list[Mode]) -> Explanations:
         with _LIBRARIES.limit(limits=1, user_api="blas"):
             return tabulated(self.climber, fits)
 
@@ -57,7 +57,7 @@ def search(
     known: Sequence[Explanations] = (),
     starts: Sequence[Ints] = (),
     scout: bool = True,
-) -> Findings:
+) -> SearchResult:
     """Weigh the known explanations afresh, climb from `starts`, and `scout` for others.
 
     The state gives σ², the variances and the large factors' effects. Nothing here is random.
@@ -68,8 +68,8 @@ def search(
 
 def _search(
     target: Target, state: State, known: Sequence[Explanations], starts: Sequence[Ints], scout: bool
-) -> Findings:
-    evidence = Evidence(target, state)
+) -> SearchResult:
+    evidence = LaplaceEvidence(target, state)
     empty = evidence(np.empty(0, np.int64))
     wanted = [*starts, *(one.options[one.options >= 0] for one in known)]
     current = evidence(state.subset[: min(state.size[0], evidence.largest)])
@@ -83,7 +83,7 @@ def _search(
         fits += map(climber.climb, paired[1])
         fits += [climber.best_from(np.union1d(pair, reached[0].subset)) for pair in paired[1]]
         fits = Scouting(climber).run(fits, reached[0])
-    return Findings(climber, heaviest(fits), reached)
+    return SearchResult(climber, heaviest(fits), reached)
 
 
 def _pairs(target: Target, slope: Floats, freedom: int) -> tuple[list[Ints], list[Ints]]:

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 
 from bayesieve.inference.kernels.density import effect_precision, linear_predictor
 from bayesieve.inference.kernels.types import Target
-from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.models.checks import Floats, Ints
 
 _LOOSER = 10.0
@@ -33,7 +33,7 @@ class Pool:
     response: Floats
 
     @classmethod
-    def of(cls, target: Target, empty: Fit, columns: Ints) -> "Pool":
+    def of(cls, target: Target, empty: Mode, columns: Ints) -> "Pool":
         """The problem on these columns, with weights that average 1."""
         weights = np.maximum(empty.weights, _LEAST_WEIGHT * empty.weights.mean())
         response = linear_predictor(target, empty.state) - target.offset + empty.slope / weights
@@ -56,7 +56,7 @@ class Pool:
         return np.searchsorted(self.columns, columns)
 
 
-def _nuisance(target: Target, empty: Fit, roots: Floats, unit: float) -> Floats | sparse.csc_array:
+def _nuisance(target: Target, empty: Mode, roots: Floats, unit: float) -> Floats | sparse.csc_array:
     """The weighted design of α, δ and U, over rows that stand for U's prior.
 
     It is dense if all its columns are companions, where sparse algebra would be mostly overhead.

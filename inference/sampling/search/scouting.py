@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesieve.inference.sampling.search import scouts
 from bayesieve.inference.sampling.search.climb import ALIKE, Climber, heaviest
-from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.neighbourhoods import Neighbourhoods
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.inference.sampling.search.propagation import propagation
@@ -40,7 +40,7 @@ class Scouting:
         self.luck = BEYOND_LUCK * np.log(len(self.everything))
         self.most = min(max(1, evidence.freedom // 2), max(_LEAST_SHORTLIST, evidence.largest))
 
-    def run(self, known: list[Fit], current: Fit) -> list[Fit]:
+    def run(self, known: list[Mode], current: Mode) -> list[Mode]:
         """More explanations, beside those known and the one that a chain is in."""
         climber, pool, found = self.climber, self.pool, list(known)
         residual = current.slope / (np.linalg.norm(current.slope) or 1.0)
@@ -54,7 +54,7 @@ class Scouting:
         found += self._climbed(subsets, _NOTHING)
 
         shortlist = subsets[0][: self.most // 3]
-        tried: list[Fit] = []
+        tried: list[Mode] = []
         for _ in range(_RIVALS_SOUGHT):
             fit = next((fit for fit in heaviest(found) if fit not in tried), None)
             if fit is None or not len(fit.subset):
@@ -80,7 +80,7 @@ class Scouting:
             scouts.forward(self.pool, allowed, self.most, cost),
         ]
 
-    def _climbed(self, subsets: Iterable[Ints], barred: Ints) -> list[Fit]:
+    def _climbed(self, subsets: Iterable[Ints], barred: Ints) -> list[Mode]:
         """From each subset's peaks: first without the barred columns, then freely."""
         parts = [part for subset in subsets for part in self.climber.peaks(subset)]
         if len(barred):

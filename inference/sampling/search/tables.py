@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesieve.inference.kernels.types import NONE, Explanations
 from bayesieve.inference.sampling.search.climb import ALIKE, Climber
-from bayesieve.inference.sampling.search.evidence import Fit
+from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.models.checks import Floats, Ints
 
 _OPTIONS = 16
@@ -25,7 +25,7 @@ def none_known() -> Explanations:
     )
 
 
-def _slots(climber: Climber, fit: Fit) -> tuple[Ints, Floats, float]:
+def _slots(climber: Climber, fit: Mode) -> tuple[Ints, Floats, float]:
     """(d, options) each: a slot's columns and their chances; and the log mass that they add."""
     near, size = climber.neighbours(fit), len(fit.subset)
     gains, drop = np.where(near.likeness > ALIKE, near.swap, -np.inf), near.drop
@@ -46,9 +46,9 @@ def _slots(climber: Climber, fit: Fit) -> tuple[Ints, Floats, float]:
     return options, odds[:, :-1] / totals, float(np.log(totals).sum())
 
 
-def tabulated(climber: Climber, fits: list[Fit]) -> Explanations:
+def tabulated(climber: Climber, fits: list[Mode]) -> Explanations:
     """From fits that come best first. The heaviest is first in the tables."""
-    kept: list[tuple[Fit, Ints, Floats, float]] = []
+    kept: list[tuple[Mode, Ints, Floats, float]] = []
     for fit in fits:
         # One that only puts stand-ins in a better one's slots is the same explanation.
         same = (

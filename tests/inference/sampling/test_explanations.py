@@ -16,8 +16,9 @@ from bayesieve.inference.kernels.types import Explanations, Schedule
 from bayesieve.inference.sampling import sample as sampling
 from bayesieve.inference.sampling.chain import Chain, concatenate, first_search
 from bayesieve.inference.sampling.diagnostics import frequencies
+from bayesieve.inference.sampling.rivals import doubts
 from bayesieve.inference.sampling.run import Run
-from bayesieve.inference.sampling.search.evidence import Evidence
+from bayesieve.inference.sampling.search.evidence import LaplaceEvidence
 from bayesieve.inference.sampling.search.explanations import search
 from bayesieve.inference.sampling.target import tilted, to_target
 
@@ -70,7 +71,9 @@ def test_the_searchs_evidence_is_near_the_enumerators(family):
     chain = Chain.start(np.random.default_rng(0), target := to_target(model), 0)
     chain.draw(target, "default", 20)
     subsets = np.array([[0, 2], [0, 1], [2, 3], [4, 5]])
-    ours = np.array([Evidence(target, chain.state)(subset).log_density for subset in subsets])
+    ours = np.array(
+        [LaplaceEvidence(target, chain.state)(subset).log_density for subset in subsets]
+    )
     exact = np.log(weigh(model, subsets)[0])
     assert np.ptp(exact) > 5 and np.ptp(ours - exact) < 0.15 * np.ptp(exact)
 
@@ -210,3 +213,27 @@ def test_few_columns_at_a_fixed_size_raise_no_false_alarm(seed):
         bs.ProbitMixed(X, y, groups, prior=bs.FixedSize(1 + seed % 3)), 1000, 100, random_seed=0
     )
     assert not any("rival" in text for text in post.warnings)
+
+
+def test_draws_that_hold_half_of_a_rival_have_not_visited_it():
+    options = np.array([[[0], [1]], [[-1], [-1]]])
+    masses = np.array([10.0, 0.0])
+    found = Explanations(options, 1.0 * (options >= 0), masses, masses, np.zeros(2))
+    subsets = np.full((4, 2000, 2), -1)
+    subsets[:, ::200, 0] = 0
+    (doubt,) = doubts(subsets, found, 5)
+    assert doubt.entries == 0 and doubt.errors[:2].min() > 0.99
+
+
+def test_the_published_moves_are_refused_without_a_latent_variable():
+    X, y, _ = problem(binary=True)
+    with pytest.raises(bs.InputError, match="Gaussian or a probit"):
+        bs.sample(bs.Model(X, y, family="logit", prior=bs.FixedSize(2)), moves="published")
+
+
+def test_a_potential_on_g_is_not_ignored():
+    X, y, _ = problem()
+    with pm.Model() as model, pytest.raises(bs.InputError, match="may depend on 'x_g'"):
+        pm.Normal("y", bs.selection("x", X), 1, observed=y)
+        pm.Potential("tighter", -model["x_g"])
+        bs.SelectionStep()
