@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, fdtri
 
 from bayesieve.models.checks import Floats, Ints
 
@@ -20,6 +20,9 @@ if TYPE_CHECKING:  # a saved result opens without numba
 
 ENOUGH_ENTRIES = 10
 """From this many on, the draws' autocorrelation shows the error of an explanation's weight."""
+
+_SURE = 0.999
+"""Even a few entries overrule an estimate that they make less likely than one less this."""
 
 _NEEDED, _ARRIVED = 0.8, 0.9
 """A draw has arrived if, of the slots that are filled this often, it fills this share."""
@@ -87,11 +90,14 @@ def doubts(subsets: Ints, found: Explanations, p: int) -> list[Doubt]:
     for number in np.flatnonzero(~known).tolist():
         share, others = float(shares[number]), subsets[labels != number]
         estimate = float(expit(found.log_mass[number] - log_total - np.log1p(-share)))
+        gap, stays = abs(estimate - share), 2 * int(entries[number])
+        if stays:  # the odds of two sums of as many exponential stays are off by an F ratio
+            gap = min(gap, share * float(fdtri(stays, stays, _SURE)))
         by_chance = share * (1 - share) * np.sqrt(2 / max(entries[number], 1))
         inside = np.bincount(
             found.options[number].ravel() + 1, found.chances[number].ravel(), p + 1
         )
         outside = np.bincount(others[others >= 0], minlength=p) / len(others)
-        errors = max(abs(estimate - share), by_chance) * np.abs(inside[1:] - outside)
+        errors = max(gap, by_chance) * np.abs(inside[1:] - outside)
         found_doubts.append(Doubt(own[number], int(entries[number]), share, estimate, errors))
     return found_doubts
