@@ -15,8 +15,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
 from scipy.special import logsumexp
-from sklearn.linear_model import ElasticNetCV, LogisticRegression, RidgeCV
-from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.linear_model import ElasticNetCV, LogisticRegressionCV, RidgeCV
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import bayesieve as bs
 from bayesieve.inference.results.draws import linear_predictor
@@ -106,9 +106,10 @@ def penalised(X, y, groups, new_X, new_y, l1_ratio):
         X, new_X = X @ axes, new_X @ axes
     if is_binary(y):
         alphas = np.geomspace(1e5, 0.1, 19) if l1_ratio == 0 else np.geomspace(100, 0.1, 16)
-        search = GridSearchCV(
-            LogisticRegression(l1_ratio=l1_ratio, solver="newton-cd" if l1_ratio else "lbfgs"),
-            {"alpha": alphas},
+        search = LogisticRegressionCV(
+            alphas=alphas,
+            l1_ratios=[l1_ratio],
+            solver="newton-cd" if l1_ratio else "lbfgs",
             scoring="neg_log_loss",
             cv=StratifiedKFold(FOLDS, shuffle=True, random_state=0),
         )

@@ -8,9 +8,11 @@ data sets is a likely draw from the prior.
 
 import argparse
 import itertools
+import math
 import sys
 import time
 import warnings
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,7 +27,9 @@ TOLERANCE, SHARE_RIGHT = 0.05, 0.95
 MOST_PARTS, SAMPLED = 60, 50
 
 CLOSER_LOOK = 0.035
-"""The right answer has an error of its own, up to about 0.03. Beyond this gap, it is refined."""
+"""The quick right answer leaves out mass where signals are weak. Beyond this gap, it is redone."""
+
+MOST_KEY, THOROUGH, BEAM = 12, 6000, 40
 
 
 @dataclass
@@ -190,7 +194,7 @@ class Weights:
         return self.logs.get(subset, -np.inf)
 
 
-def right_answer(model, explanations, sampled=SAMPLED):
+def right_answer(model, explanations):
     """The inclusion probabilities of the key columns: those of the explanations with mass."""
     weights, cores = Weights(model), set(map(frozenset, explanations))
     key = sorted(set().union(*cores))
@@ -203,20 +207,22 @@ def right_answer(model, explanations, sampled=SAMPLED):
         for _ in range(2):
             parts = weights.heaviest({*parts, *(part ^ {j} for part in parts[:6] for j in key)})
         others = np.setdiff1d(range(len(model.columns)), key)
-        terms = with_other_columns(weights, parts, others, sampled)
+        terms = with_other_columns(weights, parts, others)
+    return inclusion(terms, key)
+
+
+def inclusion(terms, key):
     shares = special.softmax(list(terms.values()))
     return pd.Series({j: shares[[j in subset for subset in terms]].sum() for j in key})
 
 
-def with_other_columns(weights, parts, others, sampled):
+def with_other_columns(weights, parts, others):
     """Each part beside the same sample of the other columns, with the sample's importance weights.
 
     Other columns hardly change the odds between the parts, so most of the sample's noise cancels.
     """
-    best, rng = parts[0], np.random.default_rng(0)
-    weights.add({best | {j} for j in others}, 2)
-    odds = np.minimum([weights[best | {j}] - weights[best] for j in others], 0)
-    drawn = rng.random((sampled, len(others))) < special.expit(odds)
+    odds, rng = odds_beside(weights, parts[0], others), np.random.default_rng(0)
+    drawn = rng.random((SAMPLED, len(others))) < special.expit(odds)
     drawn, counts = np.unique(drawn, axis=0, return_counts=True)
     factors = {
         part | set(others[row].tolist()): np.log(count) - odds[row].sum()
@@ -228,6 +234,74 @@ def with_other_columns(weights, parts, others, sampled):
     return {subset: weights[subset] + factor for subset, factor in factors.items()}
 
 
+def odds_beside(weights, part, others):
+    weights.add({part | {j} for j in others}, 2)
+    return np.minimum([weights[part | {j}] - weights[part] for j in others], 0)
+
+
+def thorough_answer(model, explanations, visited):
+    """Slower, and right too where the mass is spread far from the explanations built in."""
+    key = sorted(set().union(*explanations))
+    if len(model.sizes) == 1:
+        return inclusion(terms_at_a_fixed_size(Weights(model), explanations), key)
+    if len(key) > MOST_KEY:
+        return right_answer(model, explanations)
+    return inclusion(terms_of_every_part(Weights(model), key, visited), key)
+
+
+def terms_at_a_fixed_size(weights, explanations):
+    """Every swap from the heaviest subsets, until they stay the same; the rest by a sample."""
+    columns, size = range(len(weights.model.columns)), weights.model.sizes[0]
+    weights.add({frozenset(core) | {j} for core in explanations for j in columns})
+    before, rng = None, np.random.default_rng(0)
+    while (beam := sorted(weights.logs, key=weights.logs.get)[-BEAM:]) != before:
+        weights.add({one - {i} | {j} for one in beam for i in one for j in columns}, 4)
+        before = beam
+    weights.add(beam, 1024, again=True)
+    terms = dict(weights.logs)
+    rest = {frozenset(rng.choice(columns, size, False).tolist()) for _ in range(THOROUGH)}
+    factor = np.log(math.comb(len(columns), size) / len(rest))
+    weights.add(rest, 4)
+    return {subset: weights[subset] + factor for subset in rest} | terms
+
+
+def terms_of_every_part(weights, key, visited):
+    """Truncated importance sampling: any subset of the key columns, beside any of the others.
+
+    Two proposals come from the enumerator alone. Eight more follow the draws, by their size, and
+    so reach the tail of large subsets. The weights are the enumerator's in either case.
+    """
+    p = len(weights.model.columns)
+    holds = np.array(list(itertools.product([False, True], repeat=len(key))))
+    parts = [frozenset(itertools.compress(key, row)) for row in holds]
+    weights.add(parts, 4)
+    shares, others = special.softmax([weights[one] for one in parts]), np.setdiff1d(range(p), key)
+    odds = odds_beside(weights, parts[shares.argmax()], others)
+    proposals = [(shares, odds), (shares**0.5 / np.sum(shares**0.5), odds + np.log(2))]
+    for alike in np.array_split(visited[np.argsort((visited >= 0).sum(axis=1))], 8):
+        chances = (np.bincount(alike[alike >= 0], minlength=p) + 0.5) / (len(alike) + 1)
+        by_column = np.where(holds, chances[key], 1 - chances[key]).prod(axis=1)
+        by_part = shares**0.5 * by_column
+        proposals.append(
+            ((by_column + by_part / by_part.sum()) / 2, special.logit(chances[others]))
+        )
+    shares, odds = map(np.array, zip(*proposals, strict=True))
+    rng, subsets, proposed = np.random.default_rng(0), [], []
+    absent = special.log_expit(-odds).sum(axis=1)
+    for i in np.arange(THOROUGH) % len(proposals):
+        part = rng.choice(len(parts), p=shares[i])
+        row = rng.random(len(others)) < special.expit(odds[i])
+        subsets.append(parts[part] | set(others[row].tolist()))
+        proposed.append(special.logsumexp(odds @ row + absent, b=shares[:, part]))
+    weights.add(set(subsets), 4)
+    weights.add([s for s, _ in Counter(subsets).most_common(BEAM)], 256, again=True)
+    ratios = special.softmax(np.subtract([weights[subset] for subset in subsets], proposed))
+    terms = {}
+    for subset, ratio in zip(subsets, np.log(ratios.clip(1e-300, THOROUGH**-0.5)), strict=True):
+        terms[subset] = np.logaddexp(terms.get(subset, -np.inf), ratio)
+    return terms
+
+
 def outcome(kind, binary, grouped, seed, time_limit):
     warnings.simplefilter("ignore", bs.BayesieveWarning)
     model, explanations = build(kind, binary, grouped, seed)
@@ -235,7 +309,7 @@ def outcome(kind, binary, grouped, seed, time_limit):
     post = bs.sample(model, cores=1, random_seed=seed, progressbar=False, time_limit=time_limit)
     seconds, right = time.process_time() - began, right_answer(model, explanations)
     if (post.pip[right.index] - right).abs().max() > CLOSER_LOOK:
-        right = right_answer(model, explanations, 12 * SAMPLED)
+        right = thorough_answer(model, explanations, post.draws.subset)
     return {
         "kind": kind,
         "model": "probit" if binary else "linear",

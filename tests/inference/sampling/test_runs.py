@@ -109,7 +109,7 @@ def test_a_killed_process_resumes(model, tmp_path):
 import bayesieve as bs, simulate
 from bayesieve.inference.sampling import stopping
 stopping._CHECKPOINT_SECONDS = 0
-model = bs.ProbitMixed(*simulate.problem(binary=True))
+model = bs.ProbitMixed(*simulate.problem(binary=True), g="n")
 bs.sample(model, 10**7, tune=20, random_seed=0, checkpoint={str(path)!r})
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[2]) as child:
