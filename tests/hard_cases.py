@@ -272,19 +272,16 @@ def terms_of_every_part(weights, key, visited):
     so reach the tail of large subsets. The weights are the enumerator's in either case.
     """
     p = len(weights.model.columns)
-    holds = np.array(list(itertools.product([False, True], repeat=len(key))))
-    parts = [frozenset(itertools.compress(key, row)) for row in holds]
+    parts = [frozenset(one) for k in range(len(key) + 1) for one in itertools.combinations(key, k)]
     weights.add(parts, 4)
     shares, others = special.softmax([weights[one] for one in parts]), np.setdiff1d(range(p), key)
     odds = odds_beside(weights, parts[shares.argmax()], others)
     proposals = [(shares, odds), (shares**0.5 / np.sum(shares**0.5), odds + np.log(2))]
     for alike in np.array_split(visited[np.argsort((visited >= 0).sum(axis=1))], 8):
         chances = (np.bincount(alike[alike >= 0], minlength=p) + 0.5) / (len(alike) + 1)
-        by_column = np.where(holds, chances[key], 1 - chances[key]).prod(axis=1)
-        by_part = shares**0.5 * by_column
-        proposals.append(
-            ((by_column + by_part / by_part.sum()) / 2, special.logit(chances[others]))
-        )
+        held = Counter(frozenset(key).intersection(subset) for subset in alike.tolist())
+        seen = np.array([held[part] for part in parts]) / len(alike)
+        proposals.append((seen, special.logit(chances[others])))
     shares, odds = map(np.array, zip(*proposals, strict=True))
     rng, subsets, proposed = np.random.default_rng(0), [], []
     absent = special.log_expit(-odds).sum(axis=1)
