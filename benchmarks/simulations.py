@@ -7,7 +7,6 @@ the power of `select(fdr=0.1)`, and how often the columns in each band of probab
 import argparse
 import warnings
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,6 @@ DESIGNS = {
 }
 
 
-@cache
 def genes():
     return bs.datasets.breast_er()[0].to_numpy()
 
