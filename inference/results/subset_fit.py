@@ -5,15 +5,17 @@ Gaussian family. g, the variances and the family's own parameters stay at typica
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from bayesieve.inference.results.draws import Draws
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import DEPENDENT, product_design
+
+if TYPE_CHECKING:  # only random effects need it, and it slows a first fit
+    from scipy import sparse
 
 _FLAT = 1e-9
 """The precision that stands for a flat prior: a covariate may lose its only row."""
@@ -109,7 +111,10 @@ class SubsetFitter:
         curvature, gradient = dense.T @ weighted + np.eye(width), slope @ dense - theta[:width]
         if self.Z is None:
             return np.linalg.solve(curvature, gradient), float(np.linalg.slogdet(curvature)[1])
-        own = self.Z.T @ (self.Z * weights[:, None]) + sparse.eye_array(self.Z.shape[1])
+        from scipy.sparse import eye_array
+        from scipy.sparse.linalg import splu
+
+        own = self.Z.T @ (self.Z * weights[:, None]) + eye_array(self.Z.shape[1])
         factored, cross = splu(own.tocsc()), self.Z.T @ weighted
         solved = factored.solve(np.column_stack([cross, self.Z.T @ slope - theta[width:]]))
         shift, alone = solved[:, :-1], solved[:, -1]
@@ -119,8 +124,10 @@ class SubsetFitter:
         return np.append(step, alone - shift @ step), float(log_volume)
 
 
-def _whitened_effects(model: Regression, draws: Draws) -> sparse.csr_array:
+def _whitened_effects(model: Regression, draws: Draws) -> "sparse.csr_array":
     """(n, Q): Z times a root of the random effects' covariance."""
+    from scipy import sparse
+
     parts = []
     for factor, (_, covariance) in zip(model.factors, draws.by_factor(model), strict=True):
         if covariance.ndim == 1:
