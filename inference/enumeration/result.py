@@ -13,6 +13,7 @@ from bayesieve.inference.averaging import Average, Weighting, weighting_of
 from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.evidence.integrator import Integrals, Integrator
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
+from bayesieve.inference.enumeration.inclusion_draws import topped_up
 from bayesieve.inference.enumeration.integrals import (
     ListedPosterior,
     fitted_curvature,
@@ -25,6 +26,7 @@ from bayesieve.inference.enumeration.strength import log_evidence, posterior_sum
 from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
+from bayesieve.inference.results.effect_sizes import Included
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
 from bayesieve.inference.results.records import record
 from bayesieve.inference.results.sources import chosen_tilt
@@ -202,6 +204,12 @@ class ExactPosterior(Posterior):
 
     def _all_draws(self) -> Draws:
         return self._draws
+
+    @cached_property
+    def _included(self) -> Included:
+        rng = np.random.default_rng([self.run.random_seed, 1])  # not the stream of `_draws`
+        pip = self.pip.to_numpy()
+        return topped_up(Included.of(self._draws), pip, self._support, self._integrator, rng)
 
     def _draws_near(self, subset: Ints) -> Draws:
         subsets = np.tile(subset if len(subset) else -1, (_DRAWS_NEAR, 1))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast
 import numpy as np
 import pandas as pd
 
+from bayesieve.inference.results import effect_sizes
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.findings import Findings
 from bayesieve.inference.results.influence import Influence
@@ -134,6 +135,11 @@ class Posterior(ABC):
     def _all_draws(self) -> Draws:
         """Equally likely draws of all parameters."""
 
+    @property
+    @abstractmethod
+    def _included(self) -> effect_sizes.Included:
+        """Draws of each coefficient, given that its column is in."""
+
     def _draws_near(self, subset: Ints) -> Draws:
         """Draws whose g and variances suit a typical subset. An engine may have a cheaper way."""
         return self._all_draws()
@@ -168,6 +174,36 @@ class Posterior(ABC):
         first = {name: errors[name] for name in ("mcse", "ess", "r_hat")}
         table = {"pip": self.pip} | first | {"coef_mean": mean, "coef_sd": sd} | errors
         return pd.DataFrame(table).sort_values("pip", ascending=False, kind="stable")
+
+    def effects(self, level: float = 0.95, ratios: bool = False) -> pd.DataFrame:
+        """The covariates, and then each column: its probability, and its effect if it is in.
+
+        `mean`, `sd`, `lower` and `upper` describe the coefficient per unit of the column, over
+        the models that hold the column. They are missing for one too improbable to tell.
+
+        Parameters
+        ----------
+        level
+            The probability between `lower` and `upper`, with equal tails.
+        ratios
+            Whether to give odds, rate or hazard ratios: the exponential of those four. `mean` and
+            `sd` are then geometric, so `sd` is a factor.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA", "RAF"]], cells["AKT"]))
+        >>> list(post.effects())
+        ['pip', 'mean', 'sd', 'lower', 'upper']
+        """
+        model, level = self.model, probability("level", level)
+        if ratios:
+            effect_sizes.require_ratios(model)
+        pip, moments = self.pip.to_numpy(), self._coefficients()
+        table = effect_sizes.candidate_effects(model, pip, moments, self._included, level)
+        if isinstance(model, Regression) and len(model.design.covariate_names):
+            table = effect_sizes.with_covariates(table, model, self._all_draws(), level)
+        return effect_sizes.as_ratios(table) if ratios else table
 
     def top_models(self, count: int = 10) -> pd.DataFrame:
         """The most probable subsets: their columns, size and posterior probability."""

@@ -11,6 +11,7 @@ import numpy as np
 from bayesieve.inference.averaging import Average
 from bayesieve.inference.results import draws as from_draws
 from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.effect_sizes import Included
 from bayesieve.inference.results.posterior import LEADING, Method, Posterior
 from bayesieve.inference.results.records import record
 from bayesieve.inference.results.sources import SourceFit
@@ -150,6 +151,10 @@ class SampledPosterior(Posterior):
 
     def _all_draws(self) -> Draws:
         return self.draws
+
+    @property
+    def _included(self) -> Included:
+        return Included.of(self._with_beta)
 
     def _pip(self) -> Floats:
         return diagnostics.frequencies(self.draws.subset, len(self.model.columns))
