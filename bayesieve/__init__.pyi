@@ -8,6 +8,7 @@ from .inference.sampling.moves import PublishedMoves
 from .inference.sampling.pymc.step import SelectionStep
 from .inference.sampling.pymc.term import from_pymc, selection
 from .inference.sampling.sample import sample
+from .inference.sensitivity import sensitivity
 from .inference.validation import cross_validate
 from .io.gene_sets import read_gmt
 from .io.geo import read_geo
@@ -57,6 +58,7 @@ __all__ = [
     "refit",
     "sample",
     "selection",
+    "sensitivity",
     "standardize_within",
     "write_report",
 ]
