@@ -49,7 +49,7 @@ class SubsetPrior:
         """One sorted subset from the prior, given that it has at most `largest` columns."""
         p = len(self.by_column)
         largest = min(largest, self.sizes[-1])
-        sums = _log_symmetric_sums(self.by_column, largest) if self.by_column.any() else None
+        sums = log_symmetric_sums(self.by_column, largest) if self.by_column.any() else None
         counts = _log_choose(p)[: largest + 1] if sums is None else sums[:, -1]
         size = int(np.argmax(self.by_size[: largest + 1] + counts + rng.gumbel(size=largest + 1)))
         if sums is None:
@@ -66,7 +66,7 @@ def _log_choose(p: int) -> Floats:
     return np.asarray(gammaln(p + 1) - gammaln(sizes + 1) - gammaln(p - sizes + 1))
 
 
-def _log_symmetric_sums(log_odds: Floats, largest: int) -> Floats:
+def log_symmetric_sums(log_odds: Floats, largest: int) -> Floats:
     """[k, j]: log of the summed odds of all subsets of size k among the first j columns."""
     sums = np.full((largest + 1, len(log_odds) + 1), -np.inf)
     sums[0] = 0.0
@@ -173,7 +173,7 @@ class Bernoulli:
         log_odds = logit(np.asarray(pi, dtype=float))
         if self.max_size is None or self.max_size >= p:
             return SubsetPrior(np.full(p + 1, -np.logaddexp(0, log_odds).sum()), log_odds)
-        total = logsumexp(_log_symmetric_sums(log_odds, self.max_size)[:, -1])
+        total = logsumexp(log_symmetric_sums(log_odds, self.max_size)[:, -1])
         return SubsetPrior(np.where(np.arange(p + 1) <= self.max_size, -total, -np.inf), log_odds)
 
 

@@ -162,6 +162,14 @@ class Revisit:
         )
         return runner.state["all"]
 
+    def summed(self, visitor: Visitor) -> Floats:
+        """The sum of the visitor's results over the shards that matter."""
+        return self._pass(visitor)
+
+    def on_every_shard(self, visitor: Visitor) -> Floats:
+        """The stack of its results, also where the posterior has no mass."""
+        return self._pass(visitor, stack=True, shards=np.arange(self.enumeration.shards))
+
     def average(self, part: Callable[[Block, Floats], Floats]) -> Floats:
         """A posterior average that the evidence can sum by block. It is 0 for the empty subset."""
         return self._pass(partial(BlockPosterior.average, part=part))

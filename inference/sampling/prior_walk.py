@@ -4,13 +4,14 @@ A strength that rewards large subsets can outweigh the base prior's cost of them
 follow it there, so that is where a source's range of strengths ends.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from bayesieve.inference.kernels.moves.slots import sample_prior
-from bayesieve.inference.kernels.types import PriorTables, Target
+from bayesieve.inference.kernels.types import PriorTables, Proposal, Target
 from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.histogram import Rung
@@ -98,18 +99,24 @@ def runaway_size(target: Target, score: ScoreTable) -> tuple[int, CoverSizes | N
     return covers.passable, covers
 
 
+def proposal_for(target: Target, scores: Sequence[ScoreTable]) -> Proposal:
+    """For a chain under the prior alone."""
+    base = base_prior(target)
+    links = [np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] for score in scores]
+    linked, mean = np.sum(links, axis=0) + _TINY, base.mean_size()
+    share = softmax(base.by_column) + _LINKED_SHARE * linked / linked.sum()
+    proposal = tuning.from_shares(target, share, np.ones(len(share)))
+    return proposal._replace(size=mean, vacancies=max(1.0, mean))
+
+
 def walk(rng: np.random.Generator, target: Target, score: ScoreTable, end: float) -> list[Rung]:
     """Scores under the prior alone, up to the strength at which it runs away."""
     base = base_prior(target)
     room, covers = runaway_size(target, score)
-    mean = base.mean_size()
     dense = dense_subsets(target.prior, score)
     outweighs_from = -dense.log_prior[room:] / np.maximum(dense.score[room:], _TINY)
     tipping = _SHORT_OF_TIPPING * np.min(outweighs_from, initial=np.inf)
-    linked = np.sqrt(np.count_nonzero(score.table, axis=1))[score.index] + _TINY
-    share = softmax(base.by_column) + _LINKED_SHARE * linked / linked.sum()
-    proposal = tuning.from_shares(target, share, np.ones(len(share)))
-    proposal = proposal._replace(size=mean, vacancies=max(1.0, mean))
+    proposal = proposal_for(target, [score])
     first = base.draw(rng, room - 1)
     subset, size = np.resize(np.append(first, 0), room), len(first)
     moves = _MOVES_PER_DRAW_OF_A_COVER if score.kind == "cover" else _MOVES_PER_DRAW
