@@ -50,7 +50,7 @@ def test_reweighted_draws_match_enumeration(family, g):
     exact = enumerated(model, found)
     allowed = 4 * found.mcse + 0.004
     assert ((found.pip - exact).abs() < allowed).all(axis=None)
-    unweighted = exact.sub(post.pip, axis=0).abs() > allowed
+    unweighted = exact.sub(post.pip[exact.index], axis=0).abs() > allowed
     assert unweighted["size 1"].any() and unweighted["g = 10"].any()
 
 
