@@ -21,7 +21,7 @@ class Model(Regression):
     ::
 
         y ~ family(η)
-        η = α + Wδ + X̃γ β + ZU
+        η = α + Wδ + X̃γ β + ZU + offset
         β ~ N(0, gφ (X̃γ'X̃γ)⁻¹)         φ is σ² if the family has a σ, and 1 otherwise
         U ~ N(0, φA)                    A is inverse-gamma, or inverse-Wishart, per factor
 
@@ -32,11 +32,13 @@ class Model(Regression):
     X
         The candidate columns: a pandas, Polars or AnnData table, or an array.
     y
-        The response. A Series is matched to X by row label.
+        The response. A Series is matched to X by row label. For "cox" it is two columns, the
+        time and the event.
     groups
         Labels for a random intercept, a table of several, or `RandomEffect`s.
     family
-        The name of y's distribution. See docs/models.md for the list.
+        "gaussian" or "student" for a measurement, "logit" or "probit" for two classes, "ordinal"
+        for ordered ones, "poisson" or "negative-binomial" for counts, or "cox" for survival times.
     prior
         The base prior over subsets. The default is a beta-binomial that expects min(5, p/2).
         With interactions it stops short of subsets that fit any y.
@@ -58,9 +60,10 @@ class Model(Regression):
         measured y, is centred already.
     intercept_sd
         The prior standard deviation of α, and of δ per standard deviation of W; 2.5 by default.
-        In the Gaussian family they are flat.
+        In the Gaussian and Student families they are flat.
     positive
         For two classes, the label of y that counts as 1. 0 and 1, or booleans, need none.
+        For "cox", the label of an event.
     interactions
         In the Gaussian family, whether a subset brings every product of its standardised columns.
     standardize_within
@@ -68,6 +71,10 @@ class Model(Regression):
         within each, and `predict` scales raw new samples likewise, by their label in `groups=`.
     check_centring
         False turns the refusal under `intercept` into a warning.
+    weights
+        How many times each row counts. Whole weights give the result of repeated rows.
+    offset
+        A known part of each row's η, such as the log of its exposure or its library size.
 
     Examples
     --------
@@ -96,6 +103,8 @@ class Model(Regression):
         interactions: bool = False,
         standardize_within: Any = None,
         check_centring: bool = True,
+        weights: Any = None,
+        offset: Any = None,
     ) -> None:
         built = building.regression(**_given(locals()))
         super().__init__(**parts(built))
@@ -149,6 +158,8 @@ class Linear(Model):
         intercept: bool = True,
         standardize_within: Any = None,
         check_centring: bool = True,
+        weights: Any = None,
+        offset: Any = None,
     ) -> None:
         super().__init__(family="gaussian", **_given(locals()))
 
@@ -195,6 +206,8 @@ class ProbitMixed(Model):
         positive: Any = None,
         standardize_within: Any = None,
         check_centring: bool = True,
+        weights: Any = None,
+        offset: Any = None,
     ) -> None:
         super().__init__(family="probit", **_given(locals()))
 

@@ -143,6 +143,8 @@ def _differences(ours: Candidates, theirs: Regression, averaged: bool) -> list[s
         same |= {
             "family": ours.family == theirs.family,
             "response": close(ours.response, theirs.response[rows]),
+            "weights or offset": close(ours.design.weights, theirs.design.weights[rows])
+            and close(ours.likelihood.offset, theirs.likelihood.offset[rows]),
             "intercept": (ours.intercept, ours.intercept_sd)
             == (theirs.intercept, theirs.intercept_sd),
             "covariates": close(ours.design.training.W, theirs.design.training.W[rows]),

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference import engines
+from bayesieve.inference.results.predictive import log_densities
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import core_count, workers
 from bayesieve.models.checks import (
+    Array,
     Floats,
     InputError,
     Ints,
@@ -32,10 +34,12 @@ class CrossValidation:
     Attributes
     ----------
     predictions
-        Per sample: its fold, the observed response, and the mean predicted without it.
+        Per sample: its fold, the observed response, and what was predicted without it.
     scores, by_fold
-        Over all samples, and within each fold. For the linear model: rmse and mae. For two
-        classes: error, log_score (the mean log probability of the truth), brier and auc.
+        Over all samples, and within each fold. For a measurement: rmse and mae. For counts also
+        the Poisson deviance. For two classes: error, brier and auc. For ordered ones: error and
+        rps, the ranked probability score. For survival times: concordance. log_score is the mean
+        log probability, or density, of the truth.
     pip
         The inclusion probabilities: one row per column, one column per fold.
     knowledge
@@ -90,6 +94,7 @@ class _Plan:
 @dataclass(frozen=True, eq=False)
 class _Fold:
     mean: Floats
+    log_density: Floats  # empty unless the family is scored by it
     pip: Floats
     knowledge: pd.DataFrame
     warnings: tuple[str, ...]
@@ -116,7 +121,7 @@ def cross_validate(
     model
         A `bs.Model`.
     folds
-        A number of random folds, stratified by class for two classes; "loo" to leave out
+        A number of random folds, stratified by class or by event; "loo" to leave out
         one sample at a time; "groups" to leave out each level of the first grouping factor, such
         as a study; or one fold label per sample.
     engine
@@ -175,55 +180,80 @@ def _assign(model: Regression, folds: Any, rng: np.random.Generator) -> Any:
     if (count := whole_number("folds", folds, 2)) > n:
         raise InputError(f'{n:,} samples cannot fill {count:,} folds. Use folds="loo".')
     order = rng.permutation(n)
-    if model.labels is not None:  # dealt out in turn, one class after the other
-        order = order[np.argsort(model.response[order], kind="stable")]
+    if model.labels is not None or model.family.is_partial:  # dealt out one kind after the other
+        kinds = model.response.reshape(n, -1)[:, -1]
+        order = order[np.argsort(kinds[order], kind="stable")]
     return np.argsort(order) % count
 
 
 def _fit_fold(plan: _Plan, number: int) -> _Fold:
     whole = plan.model
-    train = np.flatnonzero(plan.fold != number)
-    test = whole.design.samples(np.flatnonzero(plan.fold == number))
+    held_out = plan.fold == number
+    test, logs = whole.design.samples(np.flatnonzero(held_out)), np.empty(0)
     try:
         # The warnings come back with the fold, from whichever process or thread it ran in.
         with held_warnings() as held_back:
-            model = whole.replace(**whole.design.samples(train), y=whole.y.iloc[train])
-            model.design.new_rows(**test)  # to fail before the fit, if at all
+            model = whole.on_rows(np.flatnonzero(~held_out))
+            if model.labels != whole.labels:
+                raise InputError("y lacks a class. Use other folds, or merge rare classes.")
+            rows = model.design.new_rows(**test)  # to fail before the fit, if at all
             post = engines.fit(model, plan.engine, int(plan.seeds[number]), **plan.sampling)
             mean = post.predict(**test).to_numpy()
+            if model.family.scores_by_density:
+                logs = log_densities(model, post._all_draws(), rows, whole.response[held_out])
     except InputError as error:
         raise InputError(f"Without fold {listing([plan.names[number]])}: {error}") from None
     chosen = post.knowledge.loc[post.knowledge["chosen"].astype(bool)]
     chosen = chosen.filter(["strength", "probability", "probability_of_none"])
     warnings = tuple(dict.fromkeys([*post.warnings, *held_back]))
-    return _Fold(mean, post.pip.to_numpy(), chosen, warnings)
+    return _Fold(mean, logs, post.pip.to_numpy(), chosen, warnings)
 
 
 def _collect(plan: _Plan, results: list[_Fold]) -> CrossValidation:
     model, names = plan.model, plan.names
-    mean = np.empty(len(plan.fold))
+    back = np.argsort(np.argsort(plan.fold, kind="stable"))  # from the folds' order to the rows'
+    mean = np.concatenate([result.mean for result in results])[back]
+    logs = np.concatenate([result.log_density for result in results])
     folds_by_message: dict[str, list[Any]] = {}
     for number, result in enumerate(results):
-        mean[plan.fold == number] = result.mean
         for message in result.warnings:
             folds_by_message.setdefault(message, []).append(names[number])
     messages = [
         f"Without fold {listing(folds)}: {text}" for text, folds in folds_by_message.items()
     ]
     warn(messages)
-    score = model.family.scores
+
+    def score(rows: Array) -> dict[str, float]:
+        weights = model.design.weights[rows]
+        if not weights.any():
+            return {}
+        scores = model.family.scores(model.response[rows], mean[rows], weights)
+        if len(logs):
+            scores["log_score"] = float(np.average(logs[back][rows], weights=weights))
+        return scores
+
     by_fold = [
-        {"samples": int(rows.sum())} | score(model.response[rows], mean[rows])
+        {"samples": int(rows.sum())} | score(rows)
         for rows in (plan.fold == number for number in range(len(names)))
     ]
-    predictions = {"fold": names[plan.fold], "observed": model.response, "mean": mean}
+    predictions = {"fold": names[plan.fold]} | _observed_and_predicted(model, mean)
     pips = np.column_stack([result.pip for result in results])
     knowledge = pd.concat([result.knowledge for result in results], keys=names)
     return CrossValidation(
         predictions=pd.DataFrame(predictions, model.X.index),
-        scores=pd.Series(score(model.response, mean), name="score"),
+        scores=pd.Series(score(np.arange(len(mean))), name="score"),
         by_fold=pd.DataFrame(by_fold, names),
         pip=pd.DataFrame(pips, model.columns, names),
         knowledge=knowledge.reset_index("source"),
         warnings=tuple(messages),
     )
+
+
+def _observed_and_predicted(model: Regression, mean: Floats) -> dict[str, Any]:
+    """The columns of `CrossValidation.predictions`."""
+    columns: dict[str, Any] = {"observed": model.response}
+    if model.response.ndim > 1:
+        columns = dict(zip(model.family.response_columns, model.response.T, strict=True))
+    if mean.ndim == 1:
+        return columns | {"mean": mean}
+    return columns | {f"P({label})": mean[:, k] for k, label in enumerate(model.labels or ())}

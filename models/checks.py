@@ -89,3 +89,9 @@ def one_of(name: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a `value` that is not among `choices`."""
     if value not in (allowed := list(choices)):
         raise InputError(f"{name} must be one of {listing(allowed)}, not {value!r}.")
+
+
+def tails(level: object) -> Floats:
+    """The two quantiles at the ends of a central interval."""
+    tail = (1 - probability("level", level)) / 2
+    return np.array([tail, 1 - tail])

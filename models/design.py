@@ -1,6 +1,7 @@
 """The design: the columns that a model holds, for its training rows and for new ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from bayesieve.models import advice, effects
 from bayesieve.models.checks import Floats, InputError, Ints, warn
 from bayesieve.models.effects import RandomEffect
-from bayesieve.models.inputs import data
+from bayesieve.models.inputs import data, row_values
 from bayesieve.models.inputs.covariates import Covariates
 from bayesieve.models.inputs.studies import Standardization, Studies
 from bayesieve.models.projection import Projection, Rows, first_independent
@@ -30,6 +31,28 @@ class Design:
     interactions: bool
     training: Rows  # what is fitted: X after any standardisation
     projection: Projection
+    weights: Floats  # (n,): how many times each row counts
+    is_relative: bool = False  # whether only differences of η count, so that W may be centred
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether any row counts other than once."""
+        return bool((self.weights != 1).any())
+
+    @cached_property
+    def roots(self) -> Floats:
+        """Of the weights. Rows that are multiplied by them can be treated as unweighted."""
+        return np.sqrt(self.weights)
+
+    @cached_property
+    def count(self) -> float:
+        """n, with each row counted as often as its weight says."""
+        return float(self.weights.sum()) if self.is_weighted else len(self.weights)
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether the model was given an offset."""
+        return isinstance(self.training.offset, np.ndarray)
 
     @property
     def columns(self) -> pd.Index:
@@ -43,31 +66,35 @@ class Design:
         return ["intercept", *covariates] if self.intercept else covariates
 
     @property
-    def freedom(self) -> int:
+    def freedom(self) -> float:
         """The degrees of freedom m that the always-in columns leave."""
-        return len(self.X) - len(self.fixed_names)
+        return self.count - len(self.fixed_names)
 
     @property
     def room(self) -> int:
         """No more columns than this are linearly independent."""
         usable = int(np.isfinite(self.projection.length).sum())
-        return min(usable, len(self.X) - 1 - len(self.covariate_names))
+        return min(usable, int(np.count_nonzero(self.weights)) - 1 - len(self.covariate_names))
 
     def matrix(self, columns: Ints | slice = slice(None)) -> Floats:
-        """(columns, n): these columns of the training X̃, each of length 1, or 0 if constant."""
-        return self.projection.design(self.training, columns)
+        """(columns, n): these columns of the training X̃, each of length 1, or 0 if constant.
+
+        Its rows are multiplied by `roots`. For the linear predictor, use `projection.design`.
+        """
+        matrix = self.projection.design(self.training, columns)
+        return matrix * self.roots if self.is_weighted else matrix
 
     def fixed(self, rows: Rows) -> Floats:
         """(n, k): the always-in columns. W is scaled, and centred if there is an intercept."""
-        if not self.intercept:
+        if not (self.intercept or self.is_relative):
             return rows.W / self.projection.w_sd
         W = (rows.W - self.projection.w_mean) / self.projection.w_sd
-        return np.column_stack([np.ones(len(W)), W])
+        return np.column_stack([np.ones(len(W)), W]) if self.intercept else W
 
     def residual(self, y: Floats) -> Floats:
-        """y with the always-in columns projected out."""
-        fixed = self.fixed(self.training)
-        centred = y - y.mean() if self.intercept else y
+        """y with the always-in columns projected out, multiplied by `roots`."""
+        fixed = self.fixed(self.training) * self.roots[:, None]
+        centred = self.roots * (y - np.average(y, weights=self.weights) if self.intercept else y)
         return np.asarray(centred - fixed @ np.linalg.lstsq(fixed, centred)[0])
 
     def first_independent(self, size: int) -> Ints:
@@ -81,6 +108,7 @@ class Design:
         covariates: Any = None,
         only: pd.Index | None = None,
         inclusion: Floats | None = None,
+        offset: Any = None,
     ) -> Rows:
         """Check new samples, and code them as the training samples were; `only` some columns.
 
@@ -90,7 +118,7 @@ class Design:
         frame = data.same_columns("X_new", X, self.columns if only is None else only)
         if not len(frame):
             raise InputError("X_new has no rows.")
-        rows = data.row_labels(X, *effects.tables(groups), covariates)
+        rows = data.row_labels(X, *effects.tables(groups), covariates, offset)
         if rows is not None and len(rows) == len(frame):
             frame = frame.set_axis(rows)
         frame = data.numeric("X_new", frame)
@@ -100,7 +128,7 @@ class Design:
         values, columns = frame.to_numpy(), self.columns.get_indexer(frame.columns)
         if self.standardization is not None:
             values = self.standardization.scales.apply(values, studies, columns)
-        new = Rows(frame.index, values, W, factors)
+        new = Rows(frame.index, values, W, factors, self._new_offset(offset, frame.index))
         messages = advice.far_from_training(
             new,
             self.training,
@@ -112,6 +140,15 @@ class Design:
         )
         warn(messages)
         return new
+
+    def _new_offset(self, offset: Any, rows: pd.Index) -> Floats | float:
+        if offset is None and self.has_offset:
+            raise InputError(
+                "This model needs the new rows' offset=. For a rate per unit of exposure, pass 0."
+            )
+        if offset is not None and not self.has_offset:
+            raise InputError("This model was fitted without offset=.")
+        return row_values.offset(offset, rows)
 
     def _new_covariates(self, covariates: Any, rows: pd.Index) -> Floats:
         if (covariates is None) != (self.covariates is None):
@@ -141,7 +178,7 @@ class Design:
         return studies, given
 
     def samples(self, rows: Ints) -> dict[str, Any]:
-        """X, groups and covariates at these row positions, as `predict` and `replace` take them."""
+        """The rows at these positions, as `predict` and `replace` take them."""
         groups = tuple(effect.take(rows) for effect in self.effects)
         if self.standardization is not None:
             groups += (Studies(self.standardization.labels.iloc[rows].to_frame()),)
@@ -149,4 +186,5 @@ class Design:
             "X": self.X.iloc[rows],
             "groups": groups,
             "covariates": None if self.covariates is None else self.covariates.iloc[rows],
+            "offset": np.take(self.training.offset, rows) if self.has_offset else None,
         }

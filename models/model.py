@@ -6,12 +6,14 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from bayesieve.models.checks import Floats, InputError, Ints, listing
 from bayesieve.models.design import Design
 from bayesieve.models.effects import Factor, RandomEffect
 from bayesieve.models.families.base import Family
+from bayesieve.models.families.likelihood import Likelihood
 from bayesieve.models.inputs import data
 from bayesieve.models.inputs.studies import Studies
 from bayesieve.models.knowledge import KnowledgeRule, Score, ScoreTable
@@ -107,6 +109,8 @@ class Candidates:
             "groups": ", ".join(groups),
             "standardised within": None if within is None else within.scales.name,
             "interactions": self.interactions,
+            "weights": self.design.is_weighted and f"they add up to {self.design.count:,g}",
+            "offset": self.design.has_offset,
         }
         return {name: value for name, value in every.items() if value}
 
@@ -120,11 +124,12 @@ class Regression(Candidates):
     """Candidates with a response. Users build one as a `bs.Model`, which is a subclass."""
 
     family: Family
-    y: pd.Series  # as given, in the row order of X
+    y: pd.Series | pd.DataFrame  # as given, in the row order of X
     response: Floats  # y as numbers
     labels: tuple[Any, ...] | None  # of the classes 0, 1, ..., if y holds classes
     positive: Any
     intercept_sd: float | None  # of α and δ; None if they are flat
+    intercept_centre: float  # α's prior mean; if α is flat, a value to start from
     variance_prior: tuple[float, float]
     knowledge_rule: KnowledgeRule
 
@@ -146,10 +151,36 @@ class Regression(Candidates):
         within = self.design.standardization
         return None if within is None else within.argument
 
+    @property
+    def weights(self) -> Floats | None:
+        """How many times each row counts, unless all count once."""
+        return self.design.weights if self.design.is_weighted else None
+
+    @property
+    def offset(self) -> Floats | None:
+        """The known part of each row's linear predictor, if there is one."""
+        return np.asarray(self.design.training.offset) if self.design.has_offset else None
+
+    @property
+    def response_name(self) -> Hashable:
+        """The name of y, or of its columns."""
+        return self.y.name if isinstance(self.y, pd.Series) else ", ".join(map(str, self.y))
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """Of the training rows. Its offset holds `intercept_centre`, so its α is centred on 0."""
+        offset = np.full(len(self.X), self.intercept_centre) + self.design.training.offset
+        return self.family.likelihood(self.response, self.design.weights, offset)
+
     @cached_property
     def residual(self) -> Floats:
-        """The response with the always-in columns projected out."""
-        return self.design.residual(self.response)
+        """A measured response, less its offset: see `Design.residual`."""
+        return self.design.residual(self.response - self.design.training.offset)
+
+    def on_rows(self, rows: Ints) -> Self:
+        """The same model, for the rows at these positions alone."""
+        weights = None if self.weights is None else self.weights[rows]
+        return self.replace(**self.design.samples(rows), y=self.y.iloc[rows], weights=weights)
 
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this very model again, whatever the defaults become.
@@ -169,7 +200,8 @@ class Regression(Candidates):
             new["groups"] = groups[:-1]
             if within is not None and within.learned and "standardize_within" not in changes:
                 new["standardize_within"] = groups[-1].groups
-        if not self.intercept and new.get("interactions") == own.get("interactions"):
+        centring_matters = not (self.intercept or self.family.is_partial)
+        if centring_matters and new.get("interactions") == own.get("interactions"):
             # These data were accepted, and a fold of centred data is never exactly centred.
             known = all(data.is_part_of(new[name], own[name]) for name in ("X", "y", "covariates"))
             new.setdefault("check_centring", not known)

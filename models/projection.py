@@ -27,11 +27,13 @@ class Rows:
     X: Floats  # (n, p), on the user's scale
     W: Floats  # (n, covariates), coded, on the user's scale
     factors: tuple[Factor, ...]
+    offset: Floats | float = 0.0  # (n,), or one number for all
 
     def take(self, some: slice) -> "Rows":
         """A run of these rows."""
         factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in self.factors)
-        return Rows(self.index[some], self.X[some], self.W[some], tuple(factors))
+        offset = self.offset[some] if isinstance(self.offset, np.ndarray) else self.offset
+        return Rows(self.index[some], self.X[some], self.W[some], tuple(factors), offset)
 
 
 def independent(vectors: Floats, most: int | None = None) -> tuple[list[int], Floats]:
@@ -76,6 +78,7 @@ class Projection:
     """The map from X to X̃: the intercept and W projected out, each column at length 1.
 
     x̃ = (x - mean - nuisance · loadings) / length, with what was learned from the training rows.
+    With weights, every mean, length and right angle is the weighted one.
     """
 
     w_mean: Floats  # (k,)
@@ -87,15 +90,19 @@ class Projection:
     length: Floats  # (p,); inf for a column that the intercept and W explain, whose x̃ is 0
 
     @classmethod
-    def learn(cls, X: Floats, W: Floats) -> "Projection":
+    def learn(cls, X: Floats, W: Floats, weights: Floats | None = None) -> "Projection":
         """Learn the map. W's columns must be independent of each other and of the intercept."""
-        n, p = X.shape
-        w_mean, w_sd = W.mean(axis=0), W.std(axis=0, ddof=1)
-        basis, triangle = np.linalg.qr((W - w_mean) / w_sd)
-        mean, loadings = X.mean(axis=0), np.empty((W.shape[1], p))
-        total, left = np.empty(p), np.empty(p)
-        for block in blocks(p, n):
+        n, p = len(X) if weights is None else weights.sum(), X.shape[1]
+        roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+        w_mean, mean = (A.mean(axis=0) if weights is None else weights @ A / n for A in (W, X))
+        w_centred = roots * (W - w_mean)
+        w_sd = np.sqrt((w_centred**2).sum(axis=0) / (n - 1))
+        basis, triangle = np.linalg.qr(w_centred / w_sd)
+        loadings, total, left = np.empty((W.shape[1], p)), np.empty(p), np.empty(p)
+        for block in blocks(p, len(X)):
             centred = X[:, block] - mean[block]
+            if weights is not None:
+                centred *= roots
             total[block] = np.einsum("ij,ij->j", centred, centred)
             loadings[:, block] = basis.T @ centred
             if W.size:

@@ -25,7 +25,7 @@ _HIGHEST = 45.0
 class Slab(ABC):
     """g, for a model of n rows and p columns."""
 
-    n: int
+    n: float  # with weights, their sum
     p: int
     is_learned: ClassVar[bool]
 
@@ -96,7 +96,7 @@ class LearnedG(Slab):
     @cached_property
     def table(self) -> tuple[Floats, Floats]:
         """Even knots in log g, and its log density there."""
-        log_g = np.arange(*self.reach(self.n), _TABLE_STEP)
+        log_g = np.arange(*self.reach(int(self.n)), _TABLE_STEP)
         logs = self.log_density(log_g)
         return log_g, logs - logsumexp(logs) - np.log(_TABLE_STEP)
 
@@ -174,7 +174,7 @@ PRIORS_OF_G: dict[str, type[LearnedG]] = {
 }
 
 
-def as_slab(g: float | str | None, n: int, p: int) -> Slab:
+def as_slab(g: float | str | None, n: float, p: int) -> Slab:
     """From the argument `g`."""
     if g is None:
         return DefaultG(n, p)

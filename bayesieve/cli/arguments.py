@@ -64,12 +64,21 @@ def _add_run(parser: argparse.ArgumentParser, seed: int | None) -> Any:
     return add
 
 
+def _add_offset(add: Any) -> None:
+    add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
+    add("--exposure", metavar="COLUMN", help="such as a library size: its log is the offset")
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_tables(parser)
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
     add = parser.add_argument_group("columns (all others are candidates)").add_argument
     add("--response", required=True, metavar="COLUMN", help="what is to be explained")
-    add("--positive", metavar="LABEL", help="the response's label that counts as 1")
+    add("--event", metavar="COLUMN", help="for survival times: whether each ended in an event")
+    add("--positive", metavar="LABEL", help="the label that counts as 1, or as an event")
+    add("--order", nargs="+", metavar="LABEL", help="ordered classes, from the lowest on")
+    add("--weights", metavar="COLUMN", help="how many times each sample counts")
+    _add_offset(add)
     add("--groups", **names, help="a random intercept for each, such as the study")
     add("--covariates", **names, help="always in the model")
     add("--exclude", **names, help="left out")
@@ -81,7 +90,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--family",
         "--model",
         choices=(*FAMILIES, "linear"),
-        help="linear is gaussian; default: probit for two classes, else gaussian",
+        help="linear is gaussian; default: cox with --event, ordinal with --order, probit for two "
+        "classes, else gaussian",
     )
     add(
         "--prior",
@@ -139,6 +149,9 @@ def command_parser() -> argparse.ArgumentParser:
     predict = command("predict", "score new samples from a saved result")
     predict.add_argument("result", type=Path, help="the result.nc of a fit")
     _add_tables(predict)
+    add = predict.add_argument_group("the prediction").add_argument
+    _add_offset(add)
+    add("--times", type=float, nargs="+", metavar="T", help="adds the survival to these times")
     _add_output(predict, "CSV", "bayesieve-predictions.csv")
     demo = command("demo", "select genes for estrogen-receptor status, and check the sampler")
     demo.add_argument("--genes", type=int, metavar="N", help="use only N genes, for a quick look")

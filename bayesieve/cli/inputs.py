@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from argparse import Namespace
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,6 +16,7 @@ from bayesieve.io import files
 from bayesieve.io.coding import doubts_about_codes
 from bayesieve.io.outcomes import matched, side_by_side
 from bayesieve.models.checks import InputError, listing, warn
+from bayesieve.models.inputs import data
 
 
 def read_samples(
@@ -103,6 +105,18 @@ def check_codes(options: Namespace, X: pd.DataFrame, always_used: pd.DataFrame |
             raise InputError(doubts[0])
         warn(doubts_about_codes("The input", always_used))  # "none" may be a level beside doses
     warn(doubts_about_codes(options.table, X))
+
+
+def read_offset(options: Namespace, known: pd.DataFrame) -> pd.Series | None:
+    """The offset's column, or the log of the exposure's."""
+    if options.offset and options.exposure:
+        raise InputError("--offset and --exposure say the same thing. Pass one of them.")
+    if not options.exposure:
+        return take(known, [options.offset]).iloc[:, 0] if options.offset else None
+    exposure = data.numeric("the input", take(known, [options.exposure])).iloc[:, 0]
+    if len(rows := exposure.index[exposure <= 0]):
+        raise InputError(f"The exposure {exposure.name!r} is not positive in rows {listing(rows)}.")
+    return exposure.map(math.log)
 
 
 def read_network(options: Namespace) -> nx.Graph[str]:

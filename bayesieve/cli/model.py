@@ -8,11 +8,19 @@ import numpy as np
 import pandas as pd
 
 import bayesieve as bs
-from bayesieve.cli.inputs import check_codes, encoding_of, read_network, read_samples, take
+from bayesieve.cli.inputs import (
+    check_codes,
+    encoding_of,
+    read_network,
+    read_offset,
+    read_samples,
+    take,
+)
 from bayesieve.io.words import ID_NAME
 from bayesieve.models.checks import InputError, listing, warn, whole_number
 from bayesieve.models.families import as_family, suggested
 from bayesieve.models.inputs import data
+from bayesieve.models.inputs.labels import Levels
 from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior, default_prior
@@ -27,8 +35,10 @@ def build_model(options: Namespace) -> Regression:
     roles = [options.response, *options.groups, *options.covariates, *options.exclude]
     if roles.count(options.response) > 1 or within == options.response:
         raise InputError(f"{options.response!r} is the response, and can have no other role.")
-    if within:
-        roles.append(within)
+    outcome = [options.response, *filter(None, [options.event])]
+    roles += filter(
+        None, [within, options.event, options.weights, options.offset, options.exposure]
+    )
     take(known, roles)
     X = table.loc[:, ~table.columns.isin(roles)]
     if options.drop_incomplete == "columns":
@@ -37,11 +47,11 @@ def build_model(options: Namespace) -> Regression:
         used = known[[role for role in roles if role not in options.exclude]]
         rows = _dropped("rows", X.isna().any(axis=1) | used.isna().any(axis=1))
         X, known = X.drop(rows), known.drop(rows)
-    check_codes(options, X, known[[options.response, *options.covariates]])
+    check_codes(options, X, known[[*outcome, *options.covariates]])
     X = data.measurements("X", X)
     if options.id is None and table.index.dtype.kind in "iu" and table.columns[0] in X:
         _refuse_ids(X.iloc[:, 0])
-    y = known[options.response]
+    y = known[outcome] if options.event else _one_column(known[options.response], options.order)
     shared: dict[str, Any] = {
         "prior": _prior(options.prior, options.max_size, X.shape[1]),
         "g": options.g,
@@ -51,14 +61,30 @@ def build_model(options: Namespace) -> Regression:
         "variance_prior": options.variance_prior,
         "knowledge_rule": options.knowledge_rule,
         "standardize_within": known[within] if within else None,
+        "weights": known[options.weights] if options.weights else None,
+        "offset": read_offset(options, known),
     }
     name = _ALIASES.get(options.family, options.family)
     family = as_family(name) if name else suggested(y, options.positive is not None)
-    if y.dtype.kind == "f" and (y % 1 == 0).all() and y.nunique() == 2:
-        y = y.astype(int)  # so that the classes are written as they were read
+    if family.is_partial != bool(options.event):
+        raise InputError("Survival times need --family cox, --response TIME and --event COLUMN.")
     return bs.Model(
         X, y, family=family, positive=options.positive, interactions=options.interactions, **shared
     )
+
+
+def _one_column(y: pd.Series, order: list[str] | None) -> pd.Series:
+    """The response, with its classes in the `order` if there is one."""
+    if y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53:
+        y = y.astype(int)  # so that classes are written as they were read
+    if not order:
+        return y
+    levels = Levels(order)
+    found = y.map(levels.find, na_action="ignore")
+    if len(unlisted := y[found.isna() & y.notna()].unique()):
+        raise InputError(f"--order lacks the labels {listing(unlisted)} of {y.name!r}.")
+    classes = list(dict.fromkeys(map(levels.find, order)))
+    return found.astype(pd.CategoricalDtype(classes, ordered=True))
 
 
 def _dropped(what: str, incomplete: pd.Series) -> pd.Index:

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 import bayesieve as bs
-from bayesieve.cli.inputs import check_codes, read_samples, take
+from bayesieve.cli.inputs import check_codes, read_offset, read_samples, take
 from bayesieve.cli.output import check_free, write_csv
+from bayesieve.inference.results.posterior import Posterior
 from bayesieve.models.checks import InputError, listing, warn
 from bayesieve.models.inputs import data
 from bayesieve.models.model import Regression
@@ -38,13 +39,33 @@ def predict(options: Namespace) -> int:
         names = model.covariates.columns
         new["covariates"] = take(known, list(map(str, names))).set_axis(names, axis=1)
     check_codes(options, X, new.get("covariates"))
-    table = post.predict_interval(**new)
-    if model.labels is not None:
-        table = table.rename(columns={"mean": "probability"}).assign(label=post.classify(**new))
+    new["offset"] = read_offset(options, known)
+    if model.design.has_offset and new["offset"] is None:
+        raise InputError("This model has an offset. Name its column with --offset or --exposure.")
+    table = _predictions(post, model, new, options.times)
     options.output.parent.mkdir(parents=True, exist_ok=True)
     write_csv(table.rename_axis(str(table.index.name or "sample")), options.output)
     print(f"Wrote {len(table):,} predictions to {options.output}.")
     return 0
+
+
+def _predictions(
+    post: Posterior, model: Regression, new: dict[str, Any], times: list[float] | None
+) -> pd.DataFrame:
+    """One row per sample, under plain column names."""
+    table = post.predict_interval(**new)
+    if model.labels is not None:
+        table = table.rename(columns={"mean": "probability"})
+    if model.family.is_partial:
+        table = table.rename(columns={"mean": "relative hazard"})
+    if table.columns.nlevels > 1:
+        table.columns = [f"{part} of {label}" for part, label in table.columns.to_flat_index()]
+    if model.labels is not None:
+        table["label"] = post.classify(**new)
+    if times:
+        curves = post.predict_survival(**new, times=times)
+        table[[f"survival to {time:g}" for time in times]] = curves.to_numpy().T
+    return table
 
 
 def _groups(model: Regression, known: pd.DataFrame) -> list[bs.RandomEffect]:

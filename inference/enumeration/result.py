@@ -99,7 +99,8 @@ class ExactPosterior(Posterior):
         """log p(y) under the prior in use.
 
         The linear model's priors are improper, so there it is relative to the model that has
-        only the intercept and the covariates: no selected column, and no random effect.
+        only the intercept and the covariates: no selected column, and no random effect. Student's
+        are improper too, and Cox's likelihood is partial: compare those within their family only.
         """
         if self.average is not None:
             return posterior_sums(self.tallies, self.average)[0]
@@ -252,9 +253,12 @@ class ExactPosterior(Posterior):
         return self._support
 
     def _predict(self, rows: Rows, method: Method) -> Floats:
-        integrator, evidence = self._integrator, self._revisit.enumeration.evidence
-        if not isinstance(integrator, Quadrature):
+        if not isinstance(self._integrator, Quadrature):
             return predict_mean(self.model, self._draws_for(method), rows)
+        return self._linear_mean(self._integrator, rows, method) + rows.offset
+
+    def _linear_mean(self, integrator: Quadrature, rows: Rows, method: Method) -> Floats:
+        evidence = self._revisit.enumeration.evidence
         if method == "best":
             return integrator.predict(self._best(1)[0], np.ones(1), rows)
         if not isinstance(evidence, LinearEvidence):
@@ -273,7 +277,9 @@ class ExactPosterior(Posterior):
         if not isinstance(self._integrator, Quadrature):
             return predict_quantiles(self.model, self._draws_for(method), rows, levels)
         subsets, weights = self._support if method == "average" else self._best(1)
-        return self._integrator.quantiles(subsets, weights / weights.sum(), rows, levels)
+        return (
+            self._integrator.quantiles(subsets, weights / weights.sum(), rows, levels) + rows.offset
+        )
 
     def _base_evidence(self) -> float:
         return self.with_strength(None).log_evidence

@@ -17,7 +17,7 @@ _SOURCES = sorted([*_FOLDER.glob("*.py"), *_FOLDER.glob("moves/*.py")])
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
-def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
+def _compiled[F: Callable[..., Any]](function: F, **options: bool | str) -> F:
     # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
     function.__qualname__ += f"_{_VERSION}"
     options |= {"nogil": True, "no_cfunc_wrapper": True}
@@ -51,6 +51,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def hot[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, and so needs no reference counting."""
     return _compiled(function, _nrt=False)
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """As `hot`, for a function that is compiled anew into each caller."""
+    return _compiled(function, _nrt=False, inline="always")
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

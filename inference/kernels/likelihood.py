@@ -71,6 +71,7 @@ class FamilyKernel(NamedTuple):
     data: Floats  # (fields, n): the response as the family coded it
     parameters: int  # how many it has of its own
     quadratic: bool  # whether the likelihood is N(data[0] | η, φ) as it stands
+    rough_curvature: bool = False  # whether its curvature is a stand-in that may be far off
 
 
 def _caller(signature: Any) -> Callable[..., Any]:

@@ -6,7 +6,15 @@ import numpy as np
 
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import kernel
-from bayesieve.inference.kernels.moves import collapsed, conditionals, effects, joint, jump, scales
+from bayesieve.inference.kernels.moves import (
+    collapsed,
+    conditionals,
+    effects,
+    joint,
+    jump,
+    parameters,
+    scales,
+)
 from bayesieve.inference.kernels.moves.hamiltonian import hamiltonian_step
 from bayesieve.inference.kernels.moves.published import published_moves
 from bayesieve.inference.kernels.moves.redraw import redraw
@@ -63,8 +71,8 @@ def _without_a_latent(
                 effects.trade_with_fixed(rng, target, proposal, state, f, t)
     if len(target.slab.log_density):
         scales.draw_g(rng, target, state)
-    if len(state.parameters):
-        scales.draw_parameters(rng, target, state)
+    if len(state.parameters) or target.learns_noise:
+        parameters.draw_parameters(rng, target, state)
 
 
 @kernel

@@ -58,16 +58,23 @@ class Factors(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The posterior to sample. Chains share it and never write to it."""
+    """The posterior to sample. Chains share it and never write to it.
+
+    With weights, every row of the design and of η is multiplied by the root of its weight. So plain
+    sums of squares are the weighted ones, and only the family's function knows of weights.
+    """
 
     columns: int  # p
+    count: float  # the sum of the weights, or n
     table: Floats  # (p + k, n): X̃, then the companions
     single: Floats  # (p, n): X̃ in single precision, for proposals only
     companions: Ints  # (k,): their places in `State.nuisance`
     family: FamilyKernel
     offset: Floats  # (n,): the part of η that is not sampled here
+    intercept_centre: float  # the part of `offset` that is α's: its prior mean, or a start
+    phantoms: int  # 1 if the first fixed effect is an α that the likelihood ignores, else 0
     learns_noise: bool
-    noise_varies: bool  # whether σ² is learned here, or by another step of a PyMC model
+    noise_varies: bool  # whether a Gaussian σ² is learned here, or by another step of a PyMC model
     saturates: bool  # whether the prior reaches subsets with about as many terms as rows
     slab: SlabTable
     fixed_precision: float

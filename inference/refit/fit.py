@@ -155,6 +155,8 @@ def refit(
     ['intercept', 'GATA3', 'CCNE1', 'TFF3']
     """
     model = source.model if isinstance(source, Posterior) else source
+    if isinstance(model, Regression) and (model.design.is_weighted or model.design.has_offset):
+        raise InputError("refit takes no model with weights or an offset.")
     if not isinstance(model, Regression) or not model.family.has_latent:
         family = f" of the {model.family.name} family" if isinstance(model, Regression) else ""
         raise InputError(

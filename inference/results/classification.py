@@ -12,10 +12,13 @@ from bayesieve.models.inputs.labels import Levels
 
 
 def classify(
-    probability: pd.Series, labels: tuple[Any, ...], undetermined: tuple[float, float]
+    probability: pd.Series | pd.DataFrame,
+    labels: tuple[Any, ...],
+    undetermined: tuple[float, float],
 ) -> pd.Series:
     """`labels[0]` up to the zone's lower end, `labels[1]` from its upper end, missing between.
 
+    From a table of the probabilities of ordered classes, it is the most probable one.
     The result is an ordered categorical, which tells `confusion` the positive label.
     """
     zone = np.asarray(undetermined)
@@ -24,7 +27,12 @@ def classify(
             "undetermined must be two probabilities (low, high), such as (0.3, 0.7), "
             f"not {undetermined!r}."
         )
-    codes = np.select([probability <= zone[0], probability >= zone[1]], [0, 1], -1)
+    if isinstance(probability, pd.Series):
+        codes = np.select([probability <= zone[0], probability >= zone[1]], [0, 1], -1)
+    elif (zone == 0.5).all():
+        codes = probability.to_numpy().argmax(axis=1)
+    else:
+        raise InputError("undetermined= is for the probit and logit families. Leave it out.")
     predicted = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True)
     return pd.Series(predicted, probability.index, name="predicted")
 

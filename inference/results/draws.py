@@ -38,6 +38,10 @@ class Draws:
         """Some of the draws."""
         return Draws(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def thinned(self, most: int) -> "Draws":
+        """At most this many, evenly spaced."""
+        return self.take(slice(None, None, -(-len(self.g) // most)))
+
     def trimmed(self) -> "Draws":
         """Without the slots that no draw fills."""
         width = max(1, int((self.subset >= 0).any(axis=0).sum()))
@@ -123,7 +127,29 @@ def _fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
 def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Floats, Floats]:
     """(S, n) each: the linear predictor, and the variance that new levels add to it."""
     random, variance = _random_part(model, draws, rows)
-    return _fixed_part(model, draws, rows) + random, variance
+    if model.design.is_relative:  # as the columns are centred, so that the average row has η = 0
+        random -= _average_effect(model, draws)[:, None]
+    return _fixed_part(model, draws, rows) + random + rows.offset, variance
+
+
+def _average_effect(model: Regression, draws: Draws) -> Floats:
+    """(S,): the mean of ZU and the offset over the training rows."""
+    shares = model.design.weights / model.design.count
+    total = np.full(len(draws.g), np.sum(shares * model.design.training.offset))
+    for factor, (effects, _) in zip(model.factors, draws.by_factor(model), strict=True):
+        for term, values in enumerate(factor.design.T):
+            total += effects[:, :, term] @ np.bincount(
+                factor.codes, shares * values, len(factor.levels)
+            )
+    return total
+
+
+def family_parameters(model: Regression, draws: Draws, rng: np.random.Generator) -> Parameters:
+    """All that y depends on beside η, with draws of the baseline of a partial likelihood."""
+    if not model.family.is_partial:
+        return draws.of_family(model.family)
+    eta = linear_predictor(model, draws, replace(model.design.training, offset=0.0))[0]
+    return model.likelihood.baseline(eta, rng)
 
 
 def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
@@ -143,24 +169,28 @@ def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
 def _in_blocks(model: Regression, draws: Draws, rows: Rows) -> list[Rows]:
     """Few rows at a time, to stay in cache."""
     width = len(draws.g) // _WIDER_WITH_PRODUCTS if model.interactions else len(draws.g)
+    width *= max(1, len(model.labels or ()) - 1)
     return [rows.take(block) for block in blocks(len(rows.index), width)]
 
 
 def predict_mean(model: Regression, draws: Draws, rows: Rows) -> Floats:
-    """The mean response, or P(y = 1), with the effects of new levels integrated over."""
-    means = []
+    """The family's prediction, with the effects of new levels integrated over."""
+    means, parameters = [], draws.of_family(model.family)
     for block in _in_blocks(model, draws, rows):
-        means.append(model.family.mean(*linear_predictor(model, draws, block)).mean(axis=0))
+        means.append(model.family.predict(*linear_predictor(model, draws, block), parameters))
     return np.concatenate(means)
 
 
+def shared_noise(draws: Draws) -> Floats:
+    """(S, 1) deviates for new levels. The rows share them, so that none depends on the others."""
+    return np.random.default_rng(0).standard_normal((len(draws.g), 1))
+
+
 def predict_quantiles(model: Regression, draws: Draws, rows: Rows, levels: Floats) -> Floats:
-    """(levels, n): quantiles of a new y, or of P(y = 1), a new level's effect included."""
-    # One deviate per draw, shared by the rows, so that a row's interval ignores the other rows.
-    noise = np.random.default_rng(0).standard_normal((len(draws.g), 1))
-    parts = []
+    """(levels, n, ...): quantiles of a new y, or of its mean, a new level's effect included."""
+    noise, parts = shared_noise(draws), []
     for block in _in_blocks(model, draws, rows):
         eta, variance = linear_predictor(model, draws, block)
         parameters = draws.of_family(model.family)
         parts.append(model.family.quantiles(eta, variance, parameters, noise, levels))
-    return np.hstack(parts)
+    return np.concatenate(parts, axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference.results.draws import Draws, adjusted_effects
-from bayesieve.models.checks import Floats, InputError, Ints
+from bayesieve.models.checks import Floats, InputError, Ints, tails
 from bayesieve.models.model import Candidates, Regression
 
 _ESTIMATES = ["mean", "sd", "lower", "upper"]
@@ -44,14 +44,14 @@ def candidate_effects(
     `moments` are the mean and standard deviation over all models, in which an absent column's
     coefficient is 0. So the first two raw moments given inclusion are theirs over `pip`.
     """
-    tails, length = _tails(level), model.design.projection.length
+    ends_at, length = tails(level), model.design.projection.length
     counts = np.bincount(included.columns, minlength=len(pip))
     ends = counts.cumsum()
     ordered = included.beta[np.argsort(included.columns, kind="stable")]
     interval = np.full((len(pip), 2), np.nan)
-    for column in np.flatnonzero(counts >= max(_FEWEST_DRAWS, 1 / tails[0] - 1)):
+    for column in np.flatnonzero(counts >= max(_FEWEST_DRAWS, 1 / ends_at[0] - 1)):
         own = ordered[ends[column] - counts[column] : ends[column]]
-        interval[column] = _quantiles(own, tails) / length[column]
+        interval[column] = _quantiles(own, ends_at) / length[column]
     known = np.where((counts >= _FEWEST_DRAWS) & (pip > _LEAST_PROBABILITY), pip, np.nan)
     mean = moments[0] / known
     square = (moments[0] ** 2 + moments[1] ** 2) / known
@@ -66,7 +66,7 @@ def with_covariates(
 ) -> pd.DataFrame:
     """The table under a row for each covariate, whose effect is adjusted for the selection."""
     slopes = adjusted_effects(model, draws)[1]
-    lower, upper = _quantiles(slopes, _tails(level))
+    lower, upper = _quantiles(slopes, tails(level))
     values = [np.ones(slopes.shape[1]), slopes.mean(axis=0), slopes.std(axis=0), lower, upper]
     names = [
         f"{name} (covariate)" if name in table.index else name
@@ -82,7 +82,7 @@ def require_ratios(model: Candidates) -> None:
             "This result is one term of your own model, whose link is not known here. If it is "
             "a log or logit link, take np.exp of the columns mean, lower and upper."
         )
-    if getattr(model.family, "ratio", None) is None:
+    if model.family.ratio is None:
         raise InputError(
             f"In the {model.family.name} family a coefficient is on the {model.family.scale}, and "
             "its exponential is no odds, rate or hazard ratio. Leave out ratios=True."
@@ -95,11 +95,6 @@ def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(**{name: np.exp(table[name]) for name in _ESTIMATES})
 
 
-def _tails(level: float) -> Floats:
-    tail = (1 - level) / 2
-    return np.array([tail, 1 - tail])
-
-
-def _quantiles(draws: Floats, tails: Floats) -> Floats:
+def _quantiles(draws: Floats, levels: Floats) -> Floats:
     """Weibull's rule covers at the stated rate on few draws too, where NumPy's own falls short."""
-    return np.asarray(np.quantile(draws, tails, axis=0, method="weibull"))
+    return np.asarray(np.quantile(draws, levels, axis=0, method="weibull"))

@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesieve.inference.results.draws import Draws, adjusted_effects, linear_predictor
+from bayesieve.inference.results.draws import (
+    Draws,
+    adjusted_effects,
+    family_parameters,
+    linear_predictor,
+)
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.projection import blocks
@@ -53,9 +58,13 @@ def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.
             variables |= _for_pymc(model, draws, beta)
             coords["slot"] = np.arange(beta.shape[1])
         logs, replicates = _on_training_rows(model, draws)
-        groups["log_likelihood"] = dataset({"y": (logs, "row")})
         groups["posterior_predictive"] = dataset({"y": (replicates, "row")})
         observed = model.response.astype(replicates.dtype)  # ArviZ tells classes by their type
+        if model.family.is_partial:  # no row has a likelihood of its own, so there is no LOO
+            observed, status = observed.T
+            groups["constant_data"] = xr.Dataset({"y": ("row", status.astype(int))})
+        else:
+            groups["log_likelihood"] = dataset({"y": (logs, "row")})
         groups["observed_data"] = xr.Dataset({"y": ("row", observed)})
     return xr.DataTree.from_dict({"posterior": dataset(variables, **coords)} | groups)
 
@@ -89,6 +98,8 @@ def _add_parameters(
         coords["covariate"] = list(model.design.covariate_names)
     for name, values in draws.of_family(model.family).items():
         variables[name] = (values[:, 0],)
+    for name, values in model.family.derived(at_average, draws.of_family(model.family)).items():
+        variables[name] = (values,) if values.ndim == 1 else (values, f"{name}_number")
     for factor, (effects, covariance) in zip(model.factors, draws.by_factor(model), strict=True):
         name = factor.key
         level, term, other = f"{name}_level", f"{name}_term", f"{name}_other_term"
@@ -106,11 +117,11 @@ def _add_parameters(
 
 
 def _on_training_rows(model: Regression, draws: Draws) -> tuple[Floats, Array]:
-    """(S, n) each: the log likelihood of y, and a replicate of y."""
+    """(S, n) each: the log likelihood of y, times any weight, and a replicate of y."""
     rng, replicates = np.random.default_rng(_REPLICATE_SEED), []
     values = linear_predictor(model, draws, model.design.training)[0]
     for block in blocks(*values.shape):  # in place, to save memory
-        parameters = draws.take(block).of_family(model.family)
+        parameters = family_parameters(model, draws.take(block), rng)
         replicates.append(model.family.draw(values[block], parameters, rng))
-        values[block] = model.family.log_likelihood(model.response, values[block], parameters)
+        values[block] = model.likelihood.by_row(values[block] - model.likelihood.offset, parameters)
     return values, np.concatenate(replicates)

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.inference.results import effect_sizes
-from bayesieve.inference.results.draws import Draws
+from bayesieve.inference.results.draws import Draws, linear_predictor
 from bayesieve.inference.results.findings import Findings
 from bayesieve.inference.results.influence import Influence
-from bayesieve.inference.results.predictive import draw_new_rows
+from bayesieve.inference.results.predictive import draw_new_rows, survival_curves
 from bayesieve.inference.results.sources import SourceFit, knowledge_lines, knowledge_table
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import (
@@ -26,6 +26,7 @@ from bayesieve.models.checks import (
     Ints,
     one_of,
     probability,
+    tails,
     warn,
     whole_number,
 )
@@ -43,8 +44,13 @@ LEADING = 20
 _IN_OVERVIEW, _LEADING_PAIRED = 10, 100
 """The same for a printed result, and for `joint_inclusion`, whose table grows as the square."""
 
+_INTERVAL = ("mean", "lower", "upper")
+
 _SOME_MATTER = 0.01
 """The probability of the empty subset below which some column is said to matter."""
+
+_DRAWS_FOR_MISFIT = 64
+"""Enough for the median of a statistic over all rows."""
 
 _AT_THE_CAP = 0.5
 """This much probability on the largest size is a warning. On few rows, noise often puts 0.25."""
@@ -149,6 +155,10 @@ class Posterior(ABC):
         notes = self._cap_warnings()
         if len(self._findings.leaders) and self._influence is not None:
             notes += self._influence.warnings(self._influence.fragile)
+        if isinstance(model := self.model, Regression) and model.family.can_misfit:
+            draws = self._draws_near(self._findings.leaders).thinned(_DRAWS_FOR_MISFIT)
+            eta = linear_predictor(model, draws, model.design.training)[0]
+            notes += model.family.misfit(model.response, eta, model.design.weights)
         warn(notes)
         return replace(self, warnings=(*self.warnings, *notes)) if notes else self
 
@@ -291,9 +301,18 @@ class Posterior(ABC):
         return sets
 
     def predict(
-        self, X: Any, groups: Any = None, covariates: Any = None, method: Method = "average"
-    ) -> pd.Series:
-        """The mean response of new samples; for two classes, P(y = 1).
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        method: Method = "average",
+        *,
+        offset: Any = None,
+    ) -> Any:
+        """The mean response of new samples, as a Series; for two classes, P(y = 1).
+
+        For ordered classes it is a table of their probabilities. For survival times it is the
+        hazard, relative to that of the average training sample.
 
         Parameters
         ----------
@@ -306,9 +325,11 @@ class Posterior(ABC):
             Their covariates, if the model has any.
         method
             "average" over all subsets, or use the "best" subset alone.
+        offset
+            Their offset, if the model has one. For counts, 0 gives the rate per unit of exposure.
         """
-        rows = self._new_rows(X, groups, covariates, method)
-        return pd.Series(self._predict(rows, method), rows.index, name="mean")
+        rows = self._new_rows(X, groups, covariates, method, offset)
+        return self._labelled(self._predict(rows, method), rows)
 
     def predict_interval(
         self,
@@ -317,17 +338,55 @@ class Posterior(ABC):
         covariates: Any = None,
         method: Method = "average",
         level: float = 0.95,
+        *,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """`predict`, with a central interval: columns mean, lower and upper.
 
-        It is the predictive interval of a new y for the linear model, and the credible interval
-        of the mean in the other families. Both include the effect of a new level.
+        It is the predictive interval of a new y for a measurement, and the credible interval of
+        the prediction in the other families. Both include the effect of a new level. For ordered
+        classes each of the three has a column for each class.
         """
-        rows = self._new_rows(X, groups, covariates, method)
-        tail = (1 - probability("level", level)) / 2
-        lower, upper = self._quantiles(rows, method, np.array([tail, 1 - tail]))
-        table = {"mean": self._predict(rows, method), "lower": lower, "upper": upper}
-        return pd.DataFrame(table, rows.index)
+        rows = self._new_rows(X, groups, covariates, method, offset)
+        lower, upper = self._quantiles(rows, method, tails(level))
+        parts = [self._labelled(part, rows) for part in (self._predict(rows, method), lower, upper)]
+        return pd.concat(parts, axis=1, keys=_INTERVAL)
+
+    def predict_survival(
+        self,
+        X: Any,
+        groups: Any = None,
+        covariates: Any = None,
+        *,
+        times: Any = None,
+        level: float | None = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """Survival curves: the probability of no event by each time, one column per new sample.
+
+        Parameters
+        ----------
+        X, groups, covariates, offset
+            As for `predict`.
+        times
+            By default 0 and every time of an event in the training data.
+        level
+            With it, the table has three parts: "mean", and the "lower" and "upper" ends of a
+            central credible interval at each time. It covers the baseline hazard's uncertainty.
+
+        Examples
+        --------
+        >>> X = pd.DataFrame({"dose": [3, 1, 2, 2, 0, 1, 0, 0]})
+        >>> y = pd.DataFrame({"time": range(1, 9), "event": [1, 1, 1, 0, 1, 1, 0, 1]})
+        >>> post = bs.exact(bs.Model(X, y, family="cox"), precision=0.01)
+        >>> post.predict_survival(X.head(2), times=[0, 3, 6]).shape
+        (3, 2)
+        """
+        rows = self._new_rows(X, groups, covariates, "average", offset)
+        model, levels = cast(Regression, self.model), np.empty(0) if level is None else tails(level)
+        times, curves = survival_curves(model, self._all_draws(), rows, times, levels)
+        parts = [pd.DataFrame(part, pd.Index(times, name="time"), rows.index) for part in curves]
+        return parts[0] if level is None else pd.concat(parts, axis=1, keys=_INTERVAL)
 
     def predict_draws(
         self,
@@ -336,15 +395,18 @@ class Posterior(ABC):
         covariates: Any = None,
         draws: int = 1000,
         random_seed: int | np.random.Generator | None = None,
+        *,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Posterior predictive draws of y: one row per draw, and one column per new sample.
 
         A draw is joint over the samples, so it serves for a total or a maximum too: samples of
-        one new level share its effect. Two classes are given as 0 and 1.
+        one new level share its effect. Classes are given as 0, 1, ... A survival time is inf if
+        it lies beyond the last event in the training data.
 
         Parameters
         ----------
-        X, groups, covariates
+        X, groups, covariates, offset
             As for `predict`. Without groups, each sample is of a new level of its own.
         draws
             How many.
@@ -358,7 +420,7 @@ class Posterior(ABC):
         >>> post.predict_draws(cells[["ERK", "PKA"]].head(3), draws=500).shape
         (500, 3)
         """
-        rows = self._new_rows(X, groups, covariates, "average")
+        rows = self._new_rows(X, groups, covariates, "average", offset)
         count, rng = whole_number("draws", draws, 1), np.random.default_rng(random_seed)
         every = self._all_draws()
         some = every.take(rng.choice(len(every.g), count, replace=count > len(every.g)))
@@ -371,13 +433,17 @@ class Posterior(ABC):
         groups: Any = None,
         covariates: Any = None,
         undetermined: tuple[float, float] = (0.5, 0.5),
+        *,
+        offset: Any = None,
     ) -> pd.Series:
-        """The predicted label of new samples; missing where P(y = 1) is `undetermined`."""
+        """The most probable label of new samples; missing where P(y = 1) is `undetermined`."""
         from bayesieve.inference.results.classification import classify
 
         if not isinstance(self.model, Regression) or self.model.labels is None:
             raise InputError("Only a model of classes classifies. Use predict.")
-        return classify(self.predict(X, groups, covariates), self.model.labels, undetermined)
+        return classify(
+            self.predict(X, groups, covariates, offset=offset), self.model.labels, undetermined
+        )
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data."""
@@ -423,14 +489,21 @@ class Posterior(ABC):
             "Fit without interactions to see, or give a prior with a larger max_size."
         ]
 
-    def _new_rows(self, X: Any, groups: Any, covariates: Any, method: str) -> Rows:
+    def _labelled(self, predicted: Floats, rows: Rows) -> Any:
+        if predicted.ndim == 1:
+            return pd.Series(predicted, rows.index, name="mean")
+        classes = pd.Index(cast(Regression, self.model).labels or (), name="class")
+        return pd.DataFrame(predicted, rows.index, classes)
+
+    def _new_rows(self, X: Any, groups: Any, covariates: Any, method: str, offset: Any) -> Rows:
         one_of("method", method, ("average", "best"))
         if not isinstance(self.model, Regression):
             raise InputError(
                 "This result is one term of your own model, so it cannot predict the response. "
                 "Use pm.sample_posterior_predictive."
             )
-        return self.model.design.new_rows(X, groups, covariates, inclusion=self.pip.to_numpy())
+        pip = self.pip.to_numpy()
+        return self.model.design.new_rows(X, groups, covariates, inclusion=pip, offset=offset)
 
     def _overview(self) -> tuple[list[str], pd.DataFrame]:
         chosen = knowledge_lines(self.sources)

@@ -4,13 +4,14 @@ It is Laplace's approximation over the coefficients and the random effects, whic
 Gaussian family. g, the variances and the family's own parameters stay at typical posterior values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesieve.inference.results.draws import Draws
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.families.likelihood import Likelihood
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import DEPENDENT, product_design
 
@@ -29,7 +30,7 @@ class SubsetFit:
     """What one subset makes of the data."""
 
     log_evidence: float  # up to a constant that all subsets share, on the same rows
-    by_row: Floats  # the log-likelihood at the mode
+    by_row: Floats  # the log-likelihood at the mode, of a row that counts at most once
 
 
 class SubsetFitter:
@@ -41,27 +42,32 @@ class SubsetFitter:
         self.parameters = {
             name: np.median(values, axis=0) for name, values in draws.of_family(self.family).items()
         }
-        self.y = model.residual if self.family.is_conjugate else model.response
+        self.likelihood = model.likelihood
+        self.roots = np.where(model.design.roots > 0, model.design.roots, np.inf)
+        if self.family.is_conjugate:
+            none = np.zeros(len(model.X))
+            self.likelihood = replace(self.likelihood, y=model.residual / self.roots, offset=none)
         self.fixed = model.design.fixed(model.design.training)
         self.fixed_precision = _FLAT if model.intercept_sd is None else model.intercept_sd**-2
         self.Z = _whitened_effects(model, draws) * self.sigma if model.factors else None
 
     def fit(self, subset: Ints, without: int | None = None) -> SubsetFit:
-        """For sorted columns; `without` is the position of a row to leave out."""
-        included = np.ones(len(self.y))
+        """For sorted columns; `without` is the position of a row that counts once less."""
+        likelihood, weights = self.likelihood, self.likelihood.weights.copy()
         if without is not None:
-            included[without] = 0
+            weights[without] = max(weights[without] - 1, 0)
+            likelihood = replace(likelihood, weights=weights)
         # All columns are scaled so that their coefficients are standard normal a priori.
-        slab = self._basis(subset) * np.sqrt(self.g)
+        slab = self._basis(subset) * np.sqrt(self.g) / self.roots[:, None]
         dense = self.sigma * np.hstack([self.fixed / np.sqrt(self.fixed_precision), slab])
-        theta, eta, log_volume = self._mode(dense, included)
-        by_row = self.family.log_likelihood(self.y, eta, self.parameters)
+        theta, eta, log_volume = self._mode(dense, likelihood)
+        by_row = likelihood.by_row(eta, self.parameters)
         if self.family.is_conjugate:  # σ integrates out, and one row can change it entirely
-            squares = included @ ((self.y - eta) / self.sigma) ** 2 + theta @ theta
-            height = -(included.sum() - self.fixed.shape[1]) / 2 * np.log(squares)
+            squares = weights @ ((likelihood.y - eta) / self.sigma) ** 2 + theta @ theta
+            height = -(weights.sum() - self.fixed.shape[1]) / 2 * np.log(squares)
         else:
-            height = included @ by_row - theta @ theta / 2
-        return SubsetFit(float(height - log_volume / 2), by_row)
+            height = by_row.sum() - theta @ theta / 2
+        return SubsetFit(float(height - log_volume / 2), by_row / np.maximum(weights, 1))
 
     def _basis(self, subset: Ints) -> Floats:
         """(n, rank): orthonormal columns that span the subset's part of the design."""
@@ -75,15 +81,14 @@ class SubsetFitter:
         kept = values > DEPENDENT
         return np.asarray(columns.T @ (vectors[:, kept] / np.sqrt(values[kept])))
 
-    def _mode(self, dense: Floats, included: Floats) -> tuple[Floats, Floats, float]:
+    def _mode(self, dense: Floats, likelihood: Likelihood) -> tuple[Floats, Floats, float]:
         """The coefficients, the linear predictor, and the log determinant of the curvature."""
         width = dense.shape[1]
         theta = np.zeros(width if self.Z is None else width + self.Z.shape[1])
-        eta = np.zeros(len(self.y))
+        eta = np.zeros(len(dense))
         for _ in range(_MOST_STEPS):
-            slope, curvature = self.family.derivatives(self.y, eta, self.parameters)
-            weights = included * np.maximum(curvature, 0)  # a heavy tail curves the other way
-            step, log_volume = self._newton(dense, theta, included * slope, weights)
+            slope, weights = likelihood.derivatives(eta, self.parameters)
+            step, log_volume = self._newton(dense, theta, slope, weights)
             move = dense @ step[:width]
             if self.Z is not None:
                 move += self.Z @ step[width:]
@@ -91,17 +96,16 @@ class SubsetFitter:
                 return step, move, log_volume
             if (weights @ move**2 + step @ step) / 2 < _CONVERGED:
                 break
-            height = self._height(theta, eta, included)
+            height = self._height(theta, eta, likelihood)
             for _ in range(_MOST_HALVINGS):
-                if self._height(theta + step, eta + move, included) >= height:
+                if self._height(theta + step, eta + move, likelihood) >= height:
                     break
                 step, move = step / 2, move / 2
             theta, eta = theta + step, eta + move
         return theta, eta, log_volume
 
-    def _height(self, theta: Floats, eta: Floats, included: Floats) -> float:
-        by_row = self.family.log_likelihood(self.y, eta, self.parameters)
-        return float(included @ by_row - theta @ theta / 2)
+    def _height(self, theta: Floats, eta: Floats, likelihood: Likelihood) -> float:
+        return float(likelihood.by_row(eta, self.parameters).sum() - theta @ theta / 2)
 
     def _newton(
         self, dense: Floats, theta: Floats, slope: Floats, weights: Floats

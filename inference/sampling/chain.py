@@ -48,6 +48,7 @@ class Chain:
     tune: int
     tuned: int = 0
     held_until: int = 0  # the subset stays put until then, while the rest catches up with it
+    intercept_centre: float = 0.0  # the state's α is measured from here
 
     @classmethod
     def start(
@@ -76,13 +77,16 @@ class Chain:
             latent=response.copy(),
         )
         proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(p, n)
-        return cls(rng, state, proposal, explanations or none_known(), tallies, tune)
+        known, centre = explanations or none_known(), target.intercept_centre
+        return cls(rng, state, proposal, known, tallies, tune, intercept_centre=centre)
 
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
         state, size = self.state, int((draw.subset >= 0).sum())
         state.subset[:size], state.beta[:size] = draw.subset[0, :size], draw.beta[0, :size]
-        state.nuisance[:] = np.append(draw.fixed, draw.effects)
+        nuisance = np.append(draw.fixed, draw.effects)
+        nuisance[:1] -= self.intercept_centre
+        state.nuisance[len(state.nuisance) - len(nuisance) :] = nuisance  # past any phantom
         state.size[:], state.covariance[:] = size, draw.covariance[0]
         state.noise[:], state.g[:] = draw.sigma**2, draw.g
         state.parameters[:] = draw.parameters[0]
@@ -136,7 +140,8 @@ class Chain:
                 "The sampler met numbers beyond floating point. Put the response and any random "
                 "slopes on a moderate scale, and centre them."
             )
-        return trace
+        trace.fixed[:, :1] += self.intercept_centre
+        return trace._replace(fixed=trace.fixed[:, target.phantoms :])
 
     def _learn(self, target: Target, trace: Trace, period: int) -> None:
         tallies = self.tallies
@@ -178,8 +183,9 @@ class Chain:
 
     def to_arrays(self) -> dict[str, Array]:
         """The chain as plain arrays, for a checkpoint."""
-        scalars = [self.rng.bit_generator.state, self.tune, self.tuned, self.held_until]
-        text = json.dumps(scalars, default=np.ndarray.tolist)  # some generators hold arrays
+        scalars = [self.tune, self.tuned, self.held_until, self.intercept_centre]
+        # Some generators hold arrays.
+        text = json.dumps([self.rng.bit_generator.state, *scalars], default=np.ndarray.tolist)
         return {"scalars": np.array(text)} | {
             f"{type(part).__name__}.{name}": np.asarray(value)
             for part in (self.state, self.proposal, self.explanations, self.tallies)

@@ -1,14 +1,16 @@
 """A model, laid out as the arrays that the kernels read."""
 
 from collections.abc import Sequence
+from importlib import import_module
 
 import numpy as np
 
 from bayesieve.inference.averaging import Average
 from bayesieve.inference.kernels import types
+from bayesieve.inference.kernels.families import weighted
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
-from bayesieve.models.checks import Array, Floats, InputError, Ints
+from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.effects import Factor
 from bayesieve.models.families.base import Family
 from bayesieve.models.knowledge import ScoreTable
@@ -22,6 +24,9 @@ _MOST_COMPANIONS = 24
 
 _REACHED = 1e-6
 """The prior mass from which sizes count as reached."""
+
+_PHANTOM_SCALE = 1e3
+"""The column of an α that the likelihood ignores. So long a column leaves α as good as flat."""
 
 _KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES}
 
@@ -76,14 +81,15 @@ def _starts(first: int, lengths: list[int]) -> Ints:
     return np.cumsum([first, *lengths], dtype=np.int64)
 
 
-def _factors(factors: tuple[Factor, ...], fixed: int, n: int) -> Factors:
+def _factors(factors: tuple[Factor, ...], fixed: int, roots: Floats) -> Factors:
+    n, terms = len(roots), [term * roots for factor in factors for term in factor.design.T]
     priors, sizes = [factor.wishart for factor in factors], [factor.size for factor in factors]
     order = np.argsort(sizes, kind="stable")
     companion = np.zeros(len(factors), bool)
     companion[order] = np.cumsum(np.array(sizes)[order]) <= _MOST_COMPANIONS
     return Factors(
         codes=_plain([factor.codes for factor in factors], np.int64).reshape(-1, n),
-        design=_plain([term for factor in factors for term in factor.design.T]).reshape(-1, n),
+        design=_plain(terms).reshape(-1, n),
         terms=_starts(0, [len(factor.terms) for factor in factors]),
         effects=_starts(fixed, sizes),
         entries=_starts(0, [scale.size for _, scale in priors]),
@@ -103,13 +109,15 @@ def _saturates(model: Regression) -> bool:
     return bool(mass[large:].sum() >= _REACHED * mass.sum())
 
 
-def family_kernel(family: Family, response: Floats) -> FamilyKernel:
+def family_kernel(family: Family, response: Floats, weights: Floats | None = None) -> FamilyKernel:
     """A family's compiled functions, with the response that they read."""
+    lay_out = getattr(import_module(family.kernel), "lay_out", weighted.lay_out)
     return FamilyKernel(
         functions=functions_of(family.kernel),
-        data=_plain(np.atleast_2d(response)),
+        data=_plain(np.atleast_2d(lay_out(response, weights))),
         parameters=len(family.parameters),
         quadratic=family.is_conjugate,
+        rough_curvature=family.has_rough_curvature,
     )
 
 
@@ -123,12 +131,19 @@ def _slab_table(slab: Slab) -> SlabTable:
 
 def to_target(model: Regression) -> Target:
     """The target under the base prior."""
-    if model.family.has_sigma and not model.family.is_conjugate:
-        raise InputError("The sampler learns σ only in a conjugate family. Make it a parameter.")
-    family, fixed = model.family, model.design.fixed(model.design.training)
-    return term_target(model, family_kernel(family, model.response), fixed)._replace(
+    family, design = model.family, model.design
+    fixed = design.fixed(design.training)
+    if family.is_partial:
+        # The likelihood ignores a shift of all η, but its rows' curvatures do not show that. Beside
+        # an α the moves see the shift as free, or the random effects' mean would hardly move.
+        fixed = np.column_stack([np.full(len(fixed), _PHANTOM_SCALE), fixed])
+    kernel = family_kernel(family, model.response, design.weights if design.is_weighted else None)
+    return term_target(model, kernel, fixed)._replace(
+        offset=_plain(design.roots * model.likelihood.offset),
+        intercept_centre=model.intercept_centre,
+        phantoms=int(family.is_partial),
         learns_noise=family.has_sigma,
-        noise_varies=family.has_sigma,
+        noise_varies=family.is_conjugate,
         saturates=_saturates(model),
         fixed_precision=0.0 if model.intercept_sd is None else model.intercept_sd**-2,
     )
@@ -138,12 +153,12 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
     """The target where something else, such as a user's PyMC model, sets σ and the offset."""
     n, p = model.X.shape
     rows = model.design.training
-    factors = _factors(rows.factors, fixed.shape[1], n)
+    factors = _factors(rows.factors, fixed.shape[1], model.design.roots)
     small = np.flatnonzero(factors.companion)
     companions = np.column_stack([fixed, *(rows.factors[f].dense() for f in small)])
     places = [np.arange(factors.effects[f], factors.effects[f + 1]) for f in small]
     table = np.empty((p + companions.shape[1], n))
-    table[p:] = companions.T
+    table[p:] = companions.T * model.design.roots
     for block in blocks(p, n):
         table[block] = model.design.matrix(block)
     prior = PriorTables(
@@ -159,11 +174,14 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
     products = model.design.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
         columns=p,
+        count=float(model.design.count),
         table=table,
         single=table[:p].astype(np.float32),
         companions=np.concatenate([np.arange(fixed.shape[1]), *places]),
         family=family,
         offset=np.zeros(n),
+        intercept_centre=0.0,
+        phantoms=0,
         learns_noise=False,
         noise_varies=False,
         saturates=False,

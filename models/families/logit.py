@@ -15,6 +15,7 @@ class Logit(Binary):
 
     name = "logit"
     scale = "log-odds scale"
+    ratio = "odds ratio"
 
     def inverse_link(self, eta: Floats) -> Floats:
         """The logistic function."""

@@ -1,25 +1,46 @@
 """Baragatti's likelihood: y = [L > 0], with a latent L ~ N(η, 1). So P(y = 1) = Φ(η)."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from bayesieve.models.checks import Floats
-from bayesieve.models.families.base import Parameters
+from bayesieve.models.families.base import Parameters, Response
 from bayesieve.models.families.binary import Binary
+
+if TYPE_CHECKING:
+    from bayesieve.models.design import Design
 
 _EDGE, _STEPS = 8, 128
 """The table of log Φ reaches this far either way, with this many steps to a unit: within 2e-9."""
 
 
+@dataclass(frozen=True)
 class Probit(Binary):
     """L is integrated out of everything here but the PyMC form."""
 
     name = "probit"
     scale = "probit scale"
-    has_latent = True
+    weighted: bool = False
+
+    @property
+    def has_latent(self) -> bool:
+        """A row that counts w times has no one L."""
+        return not self.weighted
+
+    @property
+    def kernel(self) -> str:
+        """The module with its compiled functions."""
+        return super().kernel.replace("probit", "weighted_probit" if self.weighted else "probit")
+
+    def code(self, y: Any, positive: Any, design: Design) -> Response:
+        """0 and 1, with the labels that stand for them."""
+        return replace(super().code(y, positive, design), family=Probit(design.is_weighted))
 
     def inverse_link(self, eta: Floats) -> Floats:
         """Φ(η)."""
@@ -36,18 +57,19 @@ class Probit(Binary):
         hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
         return sign * hazard, hazard * (hazard + margin)
 
-    def mean(self, eta: Floats, variance: Floats) -> Floats:
+    def predict(self, eta: Floats, variance: Floats, parameters: Parameters) -> Floats:
         """A new level's effect only widens L."""
-        return self.inverse_link(eta / np.sqrt(1 + variance))
+        return np.asarray(ndtr(eta / np.sqrt(1 + variance)).mean(axis=0))
 
     def to_pymc(self, y: Floats, eta: Any, sigma: Any, **shape: Any) -> None:
         """L ~ N(η, 1) and y = [L > 0], written as y and then L given y."""
         from bayesieve.models.pymc.probit import Probit, latent_given_sign
 
         observed = Probit("y", eta, y, **shape)
-        latent_given_sign("L", eta, observed, y, **shape)
+        if self.has_latent:
+            latent_given_sign("L", eta, observed, y, **shape)
 
-    def summed_log_likelihood(self, y: Floats, eta: Floats, parameters: Parameters) -> Floats:
+    def quick_log_likelihood(self, y: Floats, eta: Floats, parameters: Parameters) -> Floats:
         """By table, at a fraction of the cost of `log_ndtr`."""
         position = eta * ((2 * y - 1) * _STEPS)
         end = _EDGE * _STEPS
@@ -68,7 +90,7 @@ class Probit(Binary):
         values += constant.take(knot, mode="clip")
         if far is not None:
             values[far] = beyond
-        return np.asarray(values @ np.ones(eta.shape[-1]))
+        return np.asarray(values)
 
 
 @cache

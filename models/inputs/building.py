@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.models import advice, effects
-from bayesieve.models.checks import Floats, InputError, listing, one_of, positive_number, warn
+from bayesieve.models.checks import InputError, listing, one_of, positive_number, warn
 from bayesieve.models.design import Design
 from bayesieve.models.families import as_family
 from bayesieve.models.families.base import Family
-from bayesieve.models.inputs import data, origin
+from bayesieve.models.inputs import data, origin, row_values
 from bayesieve.models.inputs.covariates import Covariates
 from bayesieve.models.inputs.studies import Standardization
 from bayesieve.models.knowledge import KNOWLEDGE_RULES, KnowledgeRule, Score
@@ -71,20 +71,30 @@ def regression(
     interactions: bool,
     standardize_within: Any,
     check_centring: bool,
+    weights: Any,
+    offset: Any,
 ) -> Regression:
     """A whole model. See `bs.Model`."""
     family = as_family(family)
     one_of("knowledge_rule", knowledge_rule, KNOWLEDGE_RULES)
     if interactions and not family.is_conjugate:
         raise InputError(f"interactions=True is for the linear model, not the {family.name} one.")
-    if intercept_sd is not None and family.is_conjugate:
-        raise InputError("The linear model's intercept has a flat prior. Leave out intercept_sd=.")
-    if not family.is_conjugate:
+    if intercept_sd is not None and family.has_sigma:
+        raise InputError(
+            f"The {family.name} model's intercept has a flat prior. Leave out intercept_sd=."
+        )
+    if not intercept and family.needs_intercept:
+        raise InputError(f"The {family.name} model needs its intercept. Leave out intercept=.")
+    if not family.has_sigma:
         given = INTERCEPT_SD if intercept_sd is None else intercept_sd
         intercept_sd = positive_number("intercept_sd", given)
-    rows = data.row_labels(X, y, *effects.tables(groups), covariates, standardize_within)
-    design = _design(X, rows, covariates, standardize_within)
-    y = _response(y, design)
+    beside = covariates, standardize_within, weights, offset
+    rows = data.row_labels(X, y, *effects.tables(groups), *beside)
+    design = _design(X, rows, covariates, standardize_within, weights)
+    if design.is_weighted and (interactions or standardize_within is not None):
+        other = "interactions=True" if interactions else "standardize_within="
+        raise InputError(f"weights= does not go with {other}. Repeat the rows instead.")
+    y = _response(y, design, family)
     variance_prior = effects.positive_pair(
         "variance_prior", VARIANCE_PRIOR if variance_prior is None else variance_prior
     )
@@ -92,35 +102,44 @@ def regression(
     design = replace(
         design,
         effects=described,
-        training=replace(design.training, factors=effects.factors(described, variance_prior)),
-        intercept=bool(intercept),
+        training=replace(
+            design.training,
+            factors=effects.factors(described, variance_prior),
+            offset=row_values.offset(offset, design.X.index),
+        ),
+        intercept=bool(intercept) and not family.is_partial,
+        is_relative=family.is_partial,
         interactions=bool(interactions),
     )
-    if not intercept:
+    through_the_origin = not (intercept or family.is_partial)
+    if through_the_origin:
         _refuse_a_hidden_intercept(design)
     selection = _with_priors(design, prior, g, knowledge)
     response = family.code(y, positive, design)
     messages = list(selection.warnings)
     for factor in design.training.factors:
         messages += advice.other_scales(factor, design.training, design.projection)
-    if not intercept:
-        measured = response.values if family.has_sigma else None
+    if through_the_origin:
+        measured = response.values - design.training.offset if family.has_sigma else None
         messages += origin.check(design.projection, len(y), measured, interactions, check_centring)
     warn(messages)
     return Regression(
         **parts(selection, warnings=tuple(messages)),
-        family=family,
+        family=response.family or family,
         y=y,
         response=response.values,
         labels=response.labels,
         positive=positive,
         intercept_sd=intercept_sd,
+        intercept_centre=response.centre if design.intercept else 0.0,
         variance_prior=variance_prior,
         knowledge_rule=knowledge_rule,
     )
 
 
-def _design(X: Any, rows: pd.Index | None, covariates: Any, within: Any = None) -> Design:
+def _design(
+    X: Any, rows: pd.Index | None, covariates: Any, within: Any = None, weights: Any = None
+) -> Design:
     """With an intercept, and with neither random effects nor products."""
     frame = data.as_frame("X", X)
     if len(frame) < _FEWEST_ROWS or frame.shape[1] < 1:
@@ -136,7 +155,10 @@ def _design(X: Any, rows: pd.Index | None, covariates: Any, within: Any = None) 
             raise InputError("covariates takes one row of values per sample, not column names.")
         table = data.complete("covariates", data.aligned("covariates", covariates, frame.index))
     coding = Covariates.learn(table)
-    names, W = _spanning(coding.code(table))
+    counts = row_values.weights(weights, frame.index, _FEWEST_ROWS)
+    coded = coding.code(table)
+    names = _spanning(coded[counts > 0], counts.sum())
+    W = coded[names].to_numpy()
     values, standardization = frame.to_numpy(), None
     if within is not None:
         standardization = Standardization.of(within, frame)
@@ -152,21 +174,22 @@ def _design(X: Any, rows: pd.Index | None, covariates: Any, within: Any = None) 
         intercept=True,
         interactions=False,
         training=Rows(frame.index, values, W, ()),
-        projection=Projection.learn(values, W),
+        projection=Projection.learn(values, W, counts if (counts != 1).any() else None),
+        weights=counts,
     )
 
 
-def _spanning(coded: pd.DataFrame) -> tuple[pd.Index, Floats]:
+def _spanning(coded: pd.DataFrame, count: float) -> pd.Index:
     """Only the span of W matters, so columns that add nothing to it are left out."""
     varies = (coded.nunique() > 1).to_numpy()
     centred = np.where(varies, (coded - coded.mean()).to_numpy(), 0.0)  # not left to rounding
     names = coded.columns[independent(unit_rows(centred.T))[0]]
-    if len(names) > len(coded) - _FEWEST_ROWS:
+    if len(names) > min(len(coded), count) - _FEWEST_ROWS:
         raise InputError(
             f"The covariates take {len(names)} columns, too many for {len(coded)} rows. Is one of "
             "them an identifier, or a number stored as text?"
         )
-    return names, coded[names].to_numpy()
+    return names
 
 
 def _refuse_a_hidden_intercept(design: Design) -> None:
@@ -178,15 +201,26 @@ def _refuse_a_hidden_intercept(design: Design) -> None:
             )
 
 
-def _response(y: Any, design: Design) -> pd.Series:
-    X = design.X
+def _response(y: Any, design: Design, family: Family) -> pd.Series | pd.DataFrame:
+    X, wanted = design.X, family.response_columns
     if isinstance(y, pd.Series) and y.index.equals(X.columns) and len(y) != len(X):
         raise InputError("y's labels are the columns of X. X needs one row per sample: X.T.")
-    values = data.vector("y", y, X.index)
-    name = values.name
-    if isinstance(name, str) and name in X.columns.to_flat_index() and (X[name] == values).all():
-        raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
-    return values
+    if len(wanted) == 1:
+        columns = [data.vector("y", y, X.index)]
+    else:
+        frame = data.aligned("y", y, X.index)
+        if frame.shape[1] != len(wanted):
+            raise InputError(
+                f"For the {family.name} family, y must be {len(wanted)} columns "
+                f"({', '.join(wanted)}), but it has {frame.shape[1]:,}."
+            )
+        columns = [data.vector("y", column, X.index) for _, column in frame.items()]
+    for values in columns:
+        name = values.name
+        is_named = isinstance(name, str) and name in X.columns.to_flat_index()
+        if is_named and (X[name] == values).all():
+            raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
+    return columns[0] if len(wanted) == 1 else pd.concat(columns, axis=1)
 
 
 def _with_priors(
@@ -195,7 +229,7 @@ def _with_priors(
     n, p = design.X.shape
     as_given = {"prior": prior, "g": g}
     if prior is None:
-        cap = cap_with_interactions(p, design.freedom) if design.interactions else None
+        cap = cap_with_interactions(p, int(design.freedom)) if design.interactions else None
         prior = default_prior(p, cap)
     if not isinstance(prior, Prior):
         raise InputError(
@@ -219,7 +253,7 @@ def _with_priors(
     messages += advice.poor_matches(scores, p)
     return Candidates(
         design=design,
-        slab=as_slab(g, n, p),
+        slab=as_slab(g, design.count, p),
         prior=prior,
         knowledge=sources,
         subset_prior=prior.bind(design.columns),

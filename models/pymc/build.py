@@ -28,7 +28,10 @@ def build(model: Regression) -> pm.Model:
         eta = term.effect + _always_in(model, term)
         for factor in model.factors:
             eta += _random_effect(factor, 1.0 if sigma is None else sigma)
-        model.family.to_pymc(model.response, eta, sigma, shape=len(model.X), dims="row")
+        if model.offset is not None:
+            eta += model.offset
+        shape = {"shape": len(model.X), "dims": "row"}
+        model.family.weighted_to_pymc(model.response, model.weights, eta, sigma, **shape)
     for variable in built.free_RVs:
         variable.tag.term = term
     term.subset.tag.whole = {*built.basic_RVs, *built.potentials}
@@ -39,7 +42,8 @@ def _always_in(model: Regression, term: Term) -> Tensor:
     """α + Wδ, with δ per standard deviation of W. `covariate_coef` is the effect at fixed X."""
     W = model.design.fixed(model.design.training)[:, int(model.intercept) :]
     prior = pm.Flat if model.intercept_sd is None else partial(pm.Normal, sigma=model.intercept_sd)
-    alpha = prior("intercept") if model.intercept else 0.0
+    centred = {} if model.intercept_sd is None else {"mu": np.float64(model.intercept_centre)}
+    alpha = prior("intercept", **centred) if model.intercept else 0.0
     if not W.size:
         return alpha
     delta = prior("delta", shape=W.shape[1], dims="covariate")

@@ -23,6 +23,7 @@ def of_rows(model: Candidates) -> float:
     """Changes with the values of the columns and the covariates, and with the factors' levels."""
     rows = model.design.training
     checksum = zlib.crc32(repr([factor.levels for factor in rows.factors]).encode())
-    for values in (rows.X, rows.W):
+    weights = [model.design.weights] if model.design.is_weighted else []
+    for values in (rows.X, rows.W, *weights):
         checksum = zlib.crc32(np.ascontiguousarray(values.T).data, checksum)
     return float(checksum)

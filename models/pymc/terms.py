@@ -62,6 +62,8 @@ def built_in(model: Candidates, g: Tensor, scale: Tensor | None) -> Term:
     recorded = _traced_constant("checksum", checksum.of_rows(model))
     columns, coefficients = _selected(subset, beta, recorded)
     length = pt.constant(np.nan_to_num(model.design.projection.length, posinf=0.0))
+    if model.design.is_weighted:  # the prior's design holds the roots of the weights
+        design = pytensor.shared(model.design.projection.design(model.design.training), borrow=True)
     effect = pt.specify_shape((coefficients * length[columns]) @ design[columns], len(model.X))
     return Term(model, subset, beta, g, scale, effect, recorded)
 

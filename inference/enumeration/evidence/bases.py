@@ -49,8 +49,8 @@ def product_scales(squares: Floats, n: int) -> Floats:
 def nuisance_basis(model: Regression, rows: Rows) -> Floats:
     """(1 + covariates, rows): the constant and W, orthonormal on the training rows."""
     nuisance = model.design.projection.nuisance(rows).T
-    nuisance[0] /= np.sqrt(len(model.X))
-    return nuisance
+    nuisance[0] /= np.sqrt(model.design.count)
+    return nuisance * model.design.roots if rows is model.design.training else nuisance
 
 
 def random_design(rows: Rows) -> Floats:
@@ -63,7 +63,7 @@ class Bases:
     """For S subsets of k columns, R basis vectors each; one that was dropped is 0."""
 
     which: Ints  # (S,): their positions in the batch
-    training: Floats  # (S, R, n)
+    training: Floats  # (S, R, n), with the rows multiplied by the roots of their weights
     new: Floats  # (S, R, new rows): the same combinations of the terms, on other rows
     mains: Floats  # (S, R, k): each vector's coefficients on the selected columns
     rank: Ints  # (S,)
@@ -105,6 +105,8 @@ def _terms(model: Regression, subsets: Ints, rows: Rows) -> Floats:
     width = n + len(rows.X)
     terms = np.zeros((min(2**k - 1, max(n, k)) if model.interactions else k, count, width + k))
     terms[:k, :, :width] = np.hstack([projection.design(r, used) for r in both])[position]
+    if model.design.is_weighted:
+        terms[:k, :, :n] *= model.design.roots
     terms[:k, :, width:] = np.eye(k)[:, None]
     if len(terms) > k and 2**k > n:  # products must be pruned as they are made
         for number, subset in enumerate(subsets):

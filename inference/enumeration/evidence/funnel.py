@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri_exp
 
+from bayesieve.inference.enumeration.evidence.mode import Mode, damping, named
 from bayesieve.inference.enumeration.evidence.variance_components import (
     Bartlett,
     LogG,
@@ -108,10 +109,10 @@ class Funnel:
         model: Regression,
         components: tuple[VarianceComponent, ...],
         design: Floats,
-        precision: Floats,
+        start: Mode,
     ) -> "Funnel":
-        """From the (S, d, n) design, and a prior precision for what no component governs."""
-        funnel = cls(components, _expand(model, components, design, precision), np.empty(0))
+        """From the (S, d, n) design. `start` gives all that no component governs."""
+        funnel = cls(components, _expand(model, components, design, start), np.empty(0))
         medians = np.tile(_uncorrelated(components, 0.0), (len(design), 1))
         count = medians.shape[1]
         quantiles = np.empty((len(design), count, len(_KNOTS)))
@@ -213,10 +214,13 @@ def _add_priors(
 
 
 def _expand(
-    model: Regression, components: tuple[VarianceComponent, ...], design: Floats, precision: Floats
+    model: Regression, components: tuple[VarianceComponent, ...], design: Floats, start: Mode
 ) -> _Expansion:
     """Around θ's mode at each anchor. Newton's method starts from the mode one anchor in."""
-    family, y, others = model.family, model.response, precision.copy()
+    likelihood, others = model.likelihood, start.precision.copy()
+    parameters = named(model.family, start.logs)
+    # With a σ the likelihood is not concave, and a climb from 0 might not reach the mode.
+    first = start.theta if model.family.has_sigma else np.zeros(design.shape[:2])
     for component in components:
         others[:, component.place, component.place] = 0
     kinds, found = _kinds(components), []
@@ -227,19 +231,20 @@ def _expand(
             component.prior(component.uncorrelated(anchors[type(component)]))[0]
             for component in components
         ]
-        mode = modes.get(tuple(max(step - 1, 0) for step in cell), np.zeros(design.shape[:2]))
+        mode = modes.get(tuple(max(step - 1, 0) for step in cell), first)
         for _ in range(_MOST_STEPS):
             at, eta = mode, np.vecmat(mode, design)
-            by_row, curve = family.derivatives(y, eta, {})
-            information = (design * curve[:, None]) @ design.mT
-            gradient, pull = np.matvec(design, by_row), np.matvec(information, at)
-            total = information + others
+            gradient, information = likelihood.expansion(design, eta, parameters)
+            pull, total = np.matvec(information, at), information + others
             _add_priors(total, components, roots)
             mode = np.linalg.solve(total, (gradient + pull)[..., None])[..., 0]
-            if np.abs(np.vecmat(mode, design) - eta).max() < _SETTLED:
+            change = np.vecmat(mode, design) - eta
+            if model.family.longest_step < np.inf:
+                mode = at + (mode - at) * damping(model.family, change)
+            if (np.abs(change).max(axis=1) < _SETTLED * start.unit).all():
                 break
         modes[cell] = mode
-        height = family.summed_log_likelihood(y, eta, {}) - np.vecdot(gradient + pull / 2, at)
+        height = likelihood.total(eta, parameters) - np.vecdot(gradient + pull / 2, at)
         found.append((height, gradient + pull, information + others))
     return _Expansion(*(np.stack(part, axis=1) for part in zip(*found, strict=True)))
 

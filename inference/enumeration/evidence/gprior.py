@@ -25,14 +25,14 @@ class GPrior:
     """The prior on g, for m degrees of freedom and fits up to some rank."""
 
     slab: Slab
-    m: int
+    m: float
     largest_rank: int
 
     @classmethod
     def of(cls, model: Regression) -> "GPrior":
         """A model's own."""
         size = model.sizes[-1]
-        rank = min(2**size - 1, model.design.freedom) if model.interactions else size
+        rank = min(2**size - 1, int(model.design.freedom)) if model.interactions else size
         return cls(model.slab, model.design.freedom, rank)
 
     @cached_property

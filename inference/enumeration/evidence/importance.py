@@ -1,9 +1,9 @@
 """Any family: each subset's evidence by randomised quasi-Monte Carlo importance sampling.
 
 g and the variances are integrated out of the prior. What is left is θ: the coefficients on the
-subset's orthonormal basis, then the always-in coefficients, then U. The proposal is a normal
-approximation to its posterior, with heavier tails. Under a weak prior on the variances that
-posterior is far from normal, and the proposal is laid on the coordinates of a `Funnel` instead.
+subset's orthonormal basis, then the always-in coefficients, then U; and ψ, the logs of the family's
+own parameters. The proposal is a normal approximation to their posterior, with heavier tails. Under
+a weak prior on the variances θ is far from normal, and a `Funnel`'s coordinates take its place.
 """
 
 from collections.abc import Iterator
@@ -17,9 +17,15 @@ from bayesieve.inference.enumeration.evidence.bases import Bases, bases, random_
 from bayesieve.inference.enumeration.evidence.funnel import Funnel, wide_components
 from bayesieve.inference.enumeration.evidence.integrator import Integrals
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
+from bayesieve.inference.enumeration.evidence.mode import (
+    find_mode,
+    log_prior_of_logs,
+    named,
+    parameter_names,
+)
 from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.inference.results.draws import Draws
-from bayesieve.models.checks import Array, Floats, InputError, Ints, listing
+from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import blocks
 
@@ -41,9 +47,6 @@ _PILOT, _PILOT_PER_DIMENSION = 2**12, 64
 _POINTS_PER_TASK = 2**12
 """Over its subsets: enough to hide the cost of sending it."""
 
-_MOST_STEPS, _CONVERGED = 40, 1e-2
-"""Of Newton's method, and the squared step, in standard deviations, at which it stops."""
-
 _POINTS_PER_DRAW, _FEWEST_POINTS = 8, 128
 """Draws are resampled from this many weighted points, so that few are repeats."""
 
@@ -52,9 +55,10 @@ class _Proposal(NamedTuple):
     """For S subsets of one size."""
 
     basis: Bases
-    design: Floats  # (S, d, n)
-    mean: Floats  # (S, d)
-    covariance: Floats  # (S, d, d)
+    design: Floats  # (S, d, n), times `unit`
+    unit: Floats  # (S,): of θ; near σ, or 1
+    mean: Floats  # (S, d + m): of θ, then ψ
+    covariance: Floats  # (S, d + m, d + m)
     funnel: Funnel | None = None  # with one, the moments are those of its points, and not θ's
 
     def axes(self) -> tuple[Floats, Floats]:
@@ -83,11 +87,6 @@ class Importance:
     is_random = True
 
     def __init__(self, model: Regression) -> None:
-        if own := model.family.parameters:
-            raise InputError(
-                f"bs.exact cannot integrate out the {model.family.name} family's own parameters "
-                f"({listing(own)}). Use bs.sample."
-            )
         if (effects := sum(factor.size for factor in model.factors)) > MAX_EFFECTS:
             raise InputError(
                 f"bs.exact cannot integrate {effects:,} random effects to a stated accuracy: in "
@@ -96,36 +95,26 @@ class Importance:
         rows = model.design.training
         self.model, self.prior = model, MarginalPrior(model)
         self.shared = np.vstack([model.design.fixed(rows).T, random_design(rows).T])
+        self.parameters = len(parameter_names(model.family))
 
     def batch(self, points: int) -> int:
         """How many subsets make a task."""
         return max(1, _POINTS_PER_TASK // points)
 
-    def _normal_approximation(self, design: Floats) -> tuple[Floats, Floats, Floats]:
-        """Mean (S, d), covariance and prior precision: Newton's method, with EM for the last."""
-        S, d, _ = design.shape
-        mean, covariance = np.zeros((S, d)), np.zeros((S, d, d))
-        precision = self.prior.first(S, d)
-        for _ in range(_MOST_STEPS):
-            eta = np.vecmat(mean, design)
-            slope, curve = self.model.family.derivatives(self.model.response, eta, {})
-            covariance = np.linalg.inv((design * curve[:, None]) @ design.mT + precision)
-            gradient = np.matvec(design, slope) - np.matvec(precision, mean)
-            step = np.matvec(covariance, gradient)
-            mean += step
-            if np.vecdot(step, gradient).max() < _CONVERGED:
-                break
-            self.prior.refit(precision, mean, covariance)
-        return mean, covariance, precision
-
     def _first_proposal(self, basis: Bases, design: Floats) -> _Proposal:
-        mean, covariance, precision = self._normal_approximation(design)
-        components = wide_components(self.model, precision)
+        mode, (S, d, _) = find_mode(self.model, self.prior, design), design.shape
+        if self.model.family.has_sigma:
+            design = design * mode.unit[:, None, None]
+        components = wide_components(self.model, mode.precision)
         if not components:
-            return _Proposal(basis, design, mean, covariance)
-        funnel = Funnel.fit(self.model, components, design, precision)
-        S, d = len(design), design.shape[1] + funnel.coordinates
-        return _Proposal(basis, design, np.zeros((S, d)), np.tile(np.eye(d), (S, 1, 1)), funnel)
+            mean = np.hstack([mode.theta, mode.logs])
+            return _Proposal(basis, design, mode.unit, mean, mode.covariance)
+        funnel = Funnel.fit(self.model, components, design, mode)
+        width = d + funnel.coordinates
+        mean = np.hstack([np.zeros((S, width)), mode.logs])
+        covariance = np.tile(np.eye(width + self.parameters), (S, 1, 1))
+        covariance[:, width:, width:] = mode.covariance[:, d:, d:]
+        return _Proposal(basis, design, mode.unit, mean, covariance, funnel)
 
     def _weighted(
         self, proposal: _Proposal, points: int, rng: np.random.Generator
@@ -138,20 +127,34 @@ class Importance:
         root, log_volume = proposal.axes()
         stretched = np.sinh(_TAILS * normal)
         drawn = proposal.mean[:, None] + stretched @ (root / _TAILS).mT
+        theta, psi = np.split(drawn, [d - self.parameters], axis=-1)
         if proposal.funnel is None:
-            theta, logs = drawn, self.prior.log_density(drawn)
+            logs = self.prior.log_density(theta)
         else:
-            theta, logs = proposal.funnel(drawn)
+            theta, logs = proposal.funnel(theta)
             logs += self.prior.log_density_of_fixed(theta)
             if not proposal.funnel.holds_g:
                 logs += self.prior.log_density_of_beta(theta)
+        if self.parameters:
+            logs += log_prior_of_logs(family, psi)
+        if family.has_sigma:
+            logs += self._for_sigma(theta, psi[..., -1], np.log(proposal.unit)[:, None])
         logs += log_volume[:, None] + d / 2 * np.log(2 * np.pi)
         logs += (normal**2 + np.log1p(stretched**2)) @ np.full(d, 0.5)
         for these in blocks(S, 64 * n * points):  # in pieces that stay in the cache
             for some in blocks(points, 64 * n):
                 eta = theta[these, some] @ proposal.design[these]
-                logs[these, some] += family.summed_log_likelihood(self.model.response, eta, {})
+                parameters = named(family, psi[these, some])
+                logs[these, some] += self.model.likelihood.total(eta, parameters)
+        if family.has_sigma:
+            theta = theta * proposal.unit[:, None, None]
         return drawn, theta, logs
+
+    def _for_sigma(self, theta: Floats, log_sigma: Floats, log_unit: Floats) -> Floats:
+        """What turns the log prior of θ given σ = unit into that given each point's own σ."""
+        rise, prior = log_sigma - log_unit, self.prior
+        ratio = prior.log_density(theta * np.exp(-rise)[..., None]) - prior.log_density(theta)
+        return ratio - (theta.shape[-1] - prior.fixed) * rise + prior.fixed * log_unit
 
     def _proposals(
         self, subsets: Ints, points: int, rng: np.random.Generator
@@ -161,12 +164,17 @@ class Importance:
             for some in blocks(len(many.which), 4 * d * max(points, len(self.model.X))):
                 basis = many.take(some)
                 shared = np.broadcast_to(self.shared, (len(basis.which), *self.shared.shape))
-                design = np.concatenate([basis.training, shared], axis=1)
+                design = np.concatenate([self._unweighted(basis.training), shared], axis=1)
                 proposal = self._first_proposal(basis, design)
                 for least in (_PILOT_PER_DIMENSION * d, _PILOT):
                     if points >= least:
                         proposal = self._corrected(proposal, min(points, _PILOT), rng)
                 yield proposal
+
+    def _unweighted(self, basis: Floats) -> Floats:
+        """The basis as it enters η. A row of weight 0 counts for nothing, whatever its η."""
+        design = self.model.design
+        return basis / np.where(design.roots > 0, design.roots, 1) if design.is_weighted else basis
 
     def _corrected(self, old: _Proposal, points: int, rng: np.random.Generator) -> _Proposal:
         """Moved towards a pilot run's moments, as far as its effective size warrants."""
@@ -207,29 +215,34 @@ class Importance:
         )
         places = np.split(np.argsort(which, kind="stable"), counts.cumsum())
         beta, rest = np.zeros(subsets.shape), np.empty((len(subsets), len(self.shared)))
-        squares = np.empty(len(subsets))
+        squares, psi = np.empty(len(subsets)), np.empty((len(subsets), self.parameters))
         wanted = np.maximum(_POINTS_PER_DRAW * counts, _FEWEST_POINTS)
         needed = 2 ** np.ceil(np.log2(wanted)).astype(int)
         for points in np.unique(needed).tolist():
             alike = np.flatnonzero(needed == points)
             for proposal in self._proposals(distinct[alike], points, rng):
-                _, theta, logs = self._weighted(proposal, points, rng)
+                every, theta, logs = self._weighted(proposal, points, rng)
                 weights = np.exp(logs - log_sum_exp(logs)[:, None])
                 mains = proposal.basis.mains
                 k = mains.shape[2]
                 for own, number in enumerate(alike[proposal.basis.which]):
-                    drawn = rng.choice(theta[own], counts[number], p=weights[own])
+                    chosen = rng.choice(points, counts[number], p=weights[own])
+                    drawn = theta[own, chosen]
+                    psi[places[number]] = every[own, chosen, every.shape[2] - self.parameters :]
                     beta[places[number], :k] = drawn[:, :k] @ mains[own]
                     squares[places[number]] = np.vecdot(drawn[:, :k], drawn[:, :k])
                     rest[places[number]] = drawn[:, k:]
         fixed, effects = np.split(rest, [self.prior.fixed], axis=1)
+        fixed[:, : int(self.model.intercept)] += self.model.intercept_centre
+        parameters, count = np.exp(psi), len(self.model.family.parameters)
+        sigma = parameters[:, -1] if self.model.family.has_sigma else np.ones(len(subsets))
         return Draws(
             subset=subsets,
             beta=beta,
             fixed=fixed,
             effects=effects,
-            covariance=self.prior.draw_covariances(rest, rng),
-            sigma=np.ones(len(subsets)),
-            g=self.prior.draw_g((subsets >= 0).sum(axis=1), squares, rng),
-            parameters=np.empty((len(subsets), 0)),
+            covariance=self.prior.draw_covariances(rest / sigma[:, None], rng),
+            sigma=sigma,
+            g=self.prior.draw_g((subsets >= 0).sum(axis=1), squares / sigma**2, rng),
+            parameters=parameters[:, :count],
         )

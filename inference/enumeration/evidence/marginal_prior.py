@@ -50,7 +50,7 @@ class MarginalPrior:
     def __init__(self, model: Regression) -> None:
         self.slab, self.factors = model.slab, model.factors
         self.fixed = len(model.design.fixed_names)
-        self.fixed_variance = (model.intercept_sd or 0.0) ** 2
+        self.fixed_variance = (model.intercept_sd or np.inf) ** 2
         self.shared = self.fixed + sum(factor.size for factor in model.factors)
 
     def _factor_priors(self, dimension: int) -> Iterator[_FactorPrior]:
@@ -73,6 +73,8 @@ class MarginalPrior:
 
     def log_density_of_fixed(self, theta: Floats) -> Floats:
         """Of α and δ, along the last axis."""
+        if self.fixed_variance == np.inf:
+            return np.zeros(theta.shape[:-1])
         fixed = theta[..., theta.shape[-1] - self.shared :][..., : self.fixed]
         volume = self.fixed * np.log(2 * np.pi * self.fixed_variance)
         return np.asarray(-(volume + np.vecdot(fixed, fixed) / self.fixed_variance) / 2)

@@ -64,8 +64,10 @@ class Quadrature:
         self.scale = float(np.linalg.norm(model.residual))
         self.response = y = model.residual / self.scale
         check_size(model)
-        fixed, Z = model.design.fixed(model.design.training), random_design(model.design.training)
-        solved = np.linalg.lstsq(fixed, np.column_stack([Z, model.response]))[0]
+        rows, roots = model.design.training, model.design.roots
+        fixed, Z = model.design.fixed(rows) * roots[:, None], random_design(rows) * roots[:, None]
+        measured = roots * (model.response - rows.offset)
+        solved = np.linalg.lstsq(fixed, np.column_stack([Z, measured]))[0]
         self.fixed_by_effect, self.fixed_estimate = solved[:, :-1], solved[:, -1]
         self.fixed_root = np.linalg.inv(np.linalg.qr(fixed, mode="r"))
         rest = Z - fixed @ self.fixed_by_effect

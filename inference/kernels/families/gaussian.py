@@ -1,8 +1,13 @@
-"""The Gaussian likelihood. `data[0]` is y."""
+"""The Gaussian likelihood. `data[0]` is y, times the root of any weight as η is."""
 
 import numpy as np
 
 from bayesieve.models.checks import Floats
+
+
+def lay_out(y: Floats, weights: Floats | None) -> Floats:
+    """`data`."""
+    return y if weights is None else y * np.sqrt(weights)
 
 
 def log_likelihood(

@@ -2,6 +2,7 @@
 
 import math
 
+from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 
 _ROWS_PER_LOG = 512
@@ -17,12 +18,15 @@ def log_likelihood(
         product = 1.0
         for i in range(start, min(start + _ROWS_PER_LOG, len(eta))):
             sign = 2 * y[i] - 1
-            margin = sign * eta[i]
+            margin, scale = sign * real_eta(data, eta, i), root(data, i)
             odds = math.exp(-abs(margin))  # of the less probable class
             likelier = 1 / (1 + odds)
-            total += min(margin, 0.0)
-            product *= 1 + odds
-            slope[i] = sign * (odds * likelier if margin > 0 else likelier)
+            total += scale * scale * min(margin, 0.0)
+            if scale == 1:
+                product *= 1 + odds
+            else:
+                total -= scale * scale * math.log1p(odds)
+            slope[i] = scale * sign * (odds * likelier if margin > 0 else likelier)
             curve[i] = odds * likelier * likelier
         total -= math.log(product)
     return total

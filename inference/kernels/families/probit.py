@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.special import log_ndtr
 
-from bayesieve.inference.kernels.compile import hot
+from bayesieve.inference.kernels.compile import hot, inlined
+from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 
 _LOW, _HIGH, _PER_UNIT = -24.0, 8.5, 8
@@ -30,10 +31,17 @@ def log_likelihood(
     data: Floats, noise: float, parameters: Floats, eta: Floats, slope: Floats, curve: Floats
 ) -> float:
     """Σ log Φ(±η), by table."""
+    return log_cdfs(data, eta, slope, curve, False)
+
+
+@inlined
+def log_cdfs(data: Floats, eta: Floats, slope: Floats, curve: Floats, weighted: bool) -> float:
+    """The log-likelihood. `weighted` is a constant, so that plain rows pay nothing for it."""
     y, total, beyond = data[0], 0.0, 0
     for i in range(len(eta)):  # free of calls and branches, so that it vectorises
         sign = 2 * y[i] - 1
-        x = sign * eta[i]
+        x = sign * (real_eta(data, eta, i) if weighted else eta[i])
+        scale = root(data, i) if weighted else 1.0
         inside = x > _LOW
         position = ((min(x, _HIGH) if inside else _HIGH) - _LOW) * _PER_UNIT
         piece, t = np.uint64(np.int64(position)), position - np.floor(position)
@@ -41,18 +49,18 @@ def log_likelihood(
         for power in range(4, 0, -1):
             value = value * t + _PIECES[piece, power]
             ratio = ratio * t + value
-        total += value * t + _PIECES[piece, 0]
+        total += scale * scale * (value * t + _PIECES[piece, 0])
         ratio *= _PER_UNIT
-        slope[i], curve[i] = sign * ratio, ratio * (ratio + x)
+        slope[i], curve[i] = scale * sign * ratio, ratio * (ratio + x)
         beyond += not inside
     for i in range(len(eta) if beyond else 0):
         sign = 2 * y[i] - 1
-        x = sign * eta[i]
+        x, scale = sign * real_eta(data, eta, i), root(data, i)
         if not x > _LOW:  # the asymptotic series of Mills' ratio
             w = 1 / (x * x)
             ratio = -x / (1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w))))
-            total -= 0.5 * x * x + math.log(ratio * math.sqrt(2 * math.pi))
-            slope[i], curve[i] = sign * ratio, 1 - w
+            total -= scale * scale * (0.5 * x * x + math.log(ratio * math.sqrt(2 * math.pi)))
+            slope[i], curve[i] = scale * sign * ratio, 1 - w
     return total
 
 

@@ -35,7 +35,7 @@ class Collapsed(NamedTuple):
 
     response: Floats  # (n,): r
     total: float  # r'r, plus what the random effects' prior says of σ²
-    freedom: int  # the number of Gaussian terms in `total`
+    freedom: float  # the number of Gaussian terms in `total`
     factor: Floats  # (K, K): R
     moments: Floats  # (K,): X̃γ'r
     whitened: Floats  # (K,), scratch
@@ -50,7 +50,7 @@ def regress(target: Target, state: State, factor: Floats) -> Collapsed:
     response, fixed = state.latent.copy(), target.factors.effects[0]
     linalg.add(response, -1.0, nuisance_mean(target, state))
     slots, n = len(state.subset), len(response)
-    freedom = n + len(state.nuisance) - fixed
+    freedom = target.count + len(state.nuisance) - fixed
     if target.learns_noise:  # α and δ are flat and orthogonal to X̃, so they integrate out too
         rows, fitted = target.columns + np.arange(fixed), np.empty(fixed)
         linalg.gram(target.table, rows, factor)

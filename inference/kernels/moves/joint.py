@@ -31,6 +31,9 @@ _NEWTON_STEPS = 5
 _NEAR_ENOUGH = 12.0
 """A squared step, in standard deviations, that leaves too little error to pay for another."""
 
+_LEAST_SECANT = 0.05
+"""Of the stand-in for the curvature. Where a likelihood is not concave, a secant may be flat."""
+
 
 class Newton(NamedTuple):
     """The proposal N(mean, 1/precision) for b. The log prior is -b·drift - b²·stiffness/2."""
@@ -180,9 +183,12 @@ def _newton(target: Target, state: State, work: Joint, last: int) -> Newton:
     stiffness = _pull(work, work.line, last + 1)
     drift = linalg.dot(work.base.theta[:last], work.line.pull)
     mean, precision, point = 0.0, 1.0, work.base
+    step = slope_before = 0.0
     for _ in range(_NEWTON_STEPS):
         slope, curve = _along(work.line, point)
-        precision = curve + stiffness
+        if target.family.rough_curvature and step != 0:  # the secant knows better
+            curve = min(curve, max((slope_before - slope) / step, _LEAST_SECANT * curve))
+        precision, slope_before = curve + stiffness, slope
         step = (slope - drift - mean * stiffness) / precision
         mean += step
         if step**2 * precision < _NEAR_ENOUGH or target.family.quadratic:

@@ -1,4 +1,4 @@
-"""Moves on positive numbers: g, the effects' variances, and a family's own parameters.
+"""Moves on g and on the effects' variances.
 
 Given its coefficients a variance is narrow, and given the variance so are they. Where the data
 say little, each therefore holds the other back. A rescaling multiplies the coefficients by c and
@@ -18,19 +18,12 @@ from bayesieve.inference.kernels.density import (
     log_g_prior,
     log_likelihood,
 )
-from bayesieve.inference.kernels.likelihood import call_log_remainder
 from bayesieve.inference.kernels.moves.conditionals import G_STEP_SIZE, G_STEPS
 from bayesieve.inference.kernels.types import State, Target
 from bayesieve.models.checks import Floats
 
 _WIDEST, _NARROWEST = 1.5, 0.03
 """A step in log c has a spread drawn between these, so that it needs no tuning."""
-
-_SLICE_WIDTH = 4.0
-"""The first bracket around the log of a family's parameter. It only shrinks."""
-
-_MOST_SHRINKS = 60
-"""By then the bracket is lost in rounding."""
 
 
 @hot
@@ -48,7 +41,7 @@ def _gain(target: Target, state: State, part: Floats, c: float) -> float:
 
 
 @kernel
-def _selected_part(target: Target, state: State) -> Floats:
+def selected_part(target: Target, state: State) -> Floats:
     part = np.zeros(len(target.offset))
     linalg.combine(part, 1.0, state.beta, target.table, state.subset[: state.size[0]])
     return part
@@ -57,7 +50,7 @@ def _selected_part(target: Target, state: State) -> Floats:
 @kernel
 def draw_g(rng: np.random.Generator, target: Target, state: State) -> None:
     """g | β, by Metropolis steps on log g."""
-    part, size, g = _selected_part(target, state), state.size[0], state.g[0]
+    part, size, g = selected_part(target, state), state.size[0], state.g[0]
     squares = linalg.dot(part, part) / state.noise[0]
     for _ in range(G_STEPS):
         step = rng.standard_normal() * G_STEP_SIZE / math.sqrt(1 + size)
@@ -74,7 +67,7 @@ def rescale_slab(rng: np.random.Generator, target: Target, state: State) -> None
     """β and g together."""
     c, g = math.exp(_log_step(rng)), state.g[0]
     log_ratio = log_g_prior(target.slab, c * c * g) - log_g_prior(target.slab, g)
-    log_ratio += _gain(target, state, _selected_part(target, state), c)
+    log_ratio += _gain(target, state, selected_part(target, state), c)
     if -log_ratio < rng.standard_exponential():
         state.g[0] = c * c * g
         linalg.add(state.beta[: state.size[0]], c - 1, state.beta)
@@ -97,32 +90,3 @@ def rescale_factor(rng: np.random.Generator, target: Target, state: State, f: in
         effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
         linalg.add(effects, c - 1, effects)
         linalg.add(state.covariance[first:last], c * c - 1, state.covariance[first:last])
-
-
-@hot
-def _log_posterior(
-    target: Target, state: State, eta: Floats, scratch: Floats, which: int, log_value: float
-) -> float:
-    """Set one of the family's parameters, and give the density of its log."""
-    state.parameters[which] = math.exp(log_value)
-    arguments = target.family.data, state.parameters
-    remainder = call_log_remainder(target.family.functions.log_remainder, arguments)
-    return float(remainder + log_value + log_likelihood(target, state, eta, scratch[0], scratch[1]))
-
-
-@kernel
-def draw_parameters(rng: np.random.Generator, target: Target, state: State) -> None:
-    """Each of the family's parameters given η, by a slice step on its log (Neal 2003)."""
-    eta, scratch = linear_predictor(target, state), np.empty((2, len(target.offset)))
-    for which in range(len(state.parameters)):
-        start = math.log(state.parameters[which])
-        level = _log_posterior(target, state, eta, scratch, which, start)
-        level -= rng.standard_exponential()
-        low = start - _SLICE_WIDTH * rng.random()
-        high = low + _SLICE_WIDTH
-        for _ in range(_MOST_SHRINKS):
-            trial = low + (high - low) * rng.random()
-            if _log_posterior(target, state, eta, scratch, which, trial) > level:
-                break
-            low, high = (trial, high) if trial < start else (low, trial)
-            state.parameters[which] = math.exp(start)

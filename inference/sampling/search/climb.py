@@ -115,8 +115,9 @@ class Climber:
         g = np.expm1(2 * self.occam(empty))
         if evidence.learns_g:
             signal = (1 - unexplained) / np.maximum(sizes, 1)
-            g = np.maximum(signal * (evidence.freedom - sizes) / unexplained, 1)
-        height = -evidence.freedom / 2 * np.log(unexplained + (1 - unexplained) / (1 + g))
+            g = np.maximum(signal * (evidence.weighted_freedom - sizes) / unexplained, 1)
+        left = unexplained + (1 - unexplained) / (1 + g)
+        height = -evidence.weighted_freedom / 2 * np.log(left)
         height += evidence.by_size[sizes] - sizes * np.log1p(g) / 2
         height[1:] += np.cumsum(evidence.target.prior.by_column[columns[: sizes[-1]]])
         padded = np.pad(height, 1, constant_values=-np.inf)

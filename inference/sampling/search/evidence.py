@@ -13,6 +13,7 @@ from scipy.special import gammaln, logsumexp
 from bayesieve.inference.kernels import laplace
 from bayesieve.inference.kernels.density import effect_precision
 from bayesieve.inference.kernels.moves.effects import climb_effects
+from bayesieve.inference.kernels.moves.parameters import climb_parameters, log_remainder
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import log_tilt
 from bayesieve.inference.kernels.types import State, Target
@@ -23,6 +24,9 @@ MOST_COLUMNS = 200
 
 _ROUNDS = 3
 """Of refitting g, the variances and the large factors. Ranking explanations needs no more."""
+
+_PARAMETER_ROUNDS = 5
+"""The same in a family with parameters of its own, which pull the coefficients along."""
 
 _KNOTS_APART = 5
 """g is integrated on every fifth knot of its table, which resolves it up to 200 columns."""
@@ -48,6 +52,8 @@ class LaplaceEvidence:
     def __init__(self, target: Target, state: State) -> None:
         self.target, self.start = target, copy.deepcopy(state)
         self.freedom = len(target.offset) - int(target.factors.effects[0])
+        self.weighted_freedom = target.count - int(target.factors.effects[0])
+        self.has_parameters = len(state.parameters) > 0
         self.largest = min(target.prior.largest, MOST_COLUMNS, max(1, self.freedom // 2))
         self.learns_g = len(target.slab.log_density) > 0
         if self.learns_g:
@@ -68,7 +74,8 @@ class LaplaceEvidence:
         growth: Floats = np.ones(len(target.factors.codes))
         large = np.flatnonzero(~target.factors.companion).tolist()
         table, rows = self._table(subset)
-        for refits_left in reversed(range(_ROUNDS if self.learns_g or len(growth) else 1)):
+        rounds = _ROUNDS if self.learns_g or len(growth) else 1
+        for refits_left in reversed(range(_PARAMETER_ROUNDS if self.has_parameters else rounds)):
             mode, height = laplace.approximate(table, state, rows, state.g[0])
             if height == -np.inf:
                 return Mode(subset, -np.inf, state, mode.slope, mode.curve)
@@ -79,15 +86,21 @@ class LaplaceEvidence:
             height += sum(climb_effects(target, state, f) for f in large)
             noise = float(state.noise[0])
             if target.noise_varies:
-                squares = max(-2 * height, _PERFECT * self.freedom)
-                noise *= squares / self.freedom
-                height = -self.freedom / 2 * np.log(squares)
+                squares = max(-2 * height, _PERFECT * self.weighted_freedom)
+                noise *= squares / self.weighted_freedom
+                height = -self.weighted_freedom / 2 * np.log(squares)
             g, over_g = float(state.g[0]), 0.0
             if self.learns_g:
                 weight = max(float(mode.curve.mean() * state.noise[0]), _PERFECT)
                 g, over_g = _over_g(target, g, float(term @ term) / noise, len(rows), weight)
             if refits_left:
                 growth, state.g[0] = self._refit_variances(state, noise), g
+            if refits_left and self.has_parameters:
+                climb_parameters(target, state)
+        if self.has_parameters:
+            scaled_by_sigma = target.count + k - target.factors.effects[0]
+            height += log_remainder(target, state)
+            height -= target.learns_noise * scaled_by_sigma / 2 * np.log(noise)
         height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()
         height += self._log_prior(subset) + self._log_variance_terms(growth) + over_g
         precision = state.noise[0] / noise

@@ -1,0 +1,35 @@
+"""The negative binomial likelihood, with a log link. Its parameter is the dispersion, 1 / r."""
+
+import math
+
+from bayesieve.inference.kernels.families.weighted import real_eta, root
+from bayesieve.models.checks import Floats
+from bayesieve.models.families.negative_binomial import LOG_DISPERSION
+
+_CENTRE, _SPREAD = LOG_DISPERSION
+
+
+def log_likelihood(
+    data: Floats, noise: float, parameters: Floats, eta: Floats, slope: Floats, curve: Floats
+) -> float:
+    """Σ yη - (r + y) log(1 + exp(η) / r)."""
+    y, r, total = data[0], 1 / parameters[0], 0.0
+    for i in range(len(eta)):
+        log_mean, scale = real_eta(data, eta, i), root(data, i)
+        odds = math.exp(log_mean) * parameters[0]
+        rest = 1 / (1 + odds)
+        total += scale * scale * (y[i] * log_mean - (r + y[i]) * math.log(1 + odds))
+        slope[i] = scale * (y[i] - r * odds) * rest
+        curve[i] = (r + y[i]) * odds * rest * rest
+    return total
+
+
+def log_remainder(data: Floats, parameters: Floats) -> float:
+    """Σ log Γ(r + y) / (Γ(r) r^y), and the log-normal prior."""
+    y, r = data[0], 1 / parameters[0]
+    log_r, log_gamma = math.log(r), math.lgamma(r)
+    total = log_r - 0.5 * ((log_r + _CENTRE) / _SPREAD) ** 2
+    for i in range(len(y)):
+        if y[i] > 1:  # 0 and 1 add nothing
+            total += root(data, i) ** 2 * (math.lgamma(r + y[i]) - log_gamma - y[i] * log_r)
+    return total
