@@ -1,7 +1,5 @@
 """Bundled example data. Credits and licences are in `bayesieve/data/NOTICE`."""
 
-from __future__ import annotations
-
 import gzip
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """The ways to build a model: `bs.Model` for any family, and the two papers' models by name."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from bayesieve.models.families.base import Family

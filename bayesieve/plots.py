@@ -1,7 +1,5 @@
 """Plots of a result. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

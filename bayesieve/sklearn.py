@@ -71,7 +71,7 @@ class _Selection(BaseEstimator):  # type: ignore[misc]
     def _mean(self, X: Any, groups: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False)
-        return self.posterior_.predict(X, _by_position(groups)).to_numpy(copy=True)
+        return np.array(self.posterior_.predict(X, _by_position(groups)))
 
 
 def _by_position(groups: Any) -> Array | None:

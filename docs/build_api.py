@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from bayesieve.inference.enumeration.result import ExactPosterior
 
 
 def signature(function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
     return str(inspect.Signature(plain))
 

@@ -83,7 +83,7 @@ def weighting_of(average: Average | None, sources: Sequence[SourceFit]) -> Weigh
 
 def log_ratio(weighting: Weighting, scores: Sequence[Floats]) -> Floats:
     """log P(γ) / base(γ), given the subsets' score under each of `weighting.sources`."""
-    factors = map(weighting.log_factor, weighting.sources, scores)
+    factors = map(weighting.log_factor, weighting.sources, scores, strict=True)
     return np.asarray(np.logaddexp.reduce(list(factors)))
 
 

@@ -152,7 +152,7 @@ def _differences(ours: Candidates, theirs: Regression, averaged: bool) -> list[s
             and all(
                 close(a.design, b.design[rows])
                 and close(pd.factorize(a.codes)[0], pd.factorize(b.codes[rows])[0])
-                and all(map(close, a.wishart, b.wishart))
+                and all(map(close, a.wishart, b.wishart, strict=True))
                 for a, b in zip(ours.factors, theirs.factors, strict=True)
             ),
         }

@@ -189,7 +189,8 @@ def _assign(model: Regression, folds: Any, rng: np.random.Generator) -> Any:
 def _fit_fold(plan: _Plan, number: int) -> _Fold:
     whole = plan.model
     held_out = plan.fold == number
-    test, logs = whole.design.samples(np.flatnonzero(held_out)), np.empty(0)
+    test = whole.design.samples(np.flatnonzero(held_out))
+    logs: Floats = np.empty(0)
     try:
         # The warnings come back with the fold, from whichever process or thread it ran in.
         with held_warnings() as held_back:

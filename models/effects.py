@@ -61,7 +61,7 @@ class RandomEffect:
         if self.variance_prior is not None and self.covariance_prior is not None:
             raise InputError("Give a RandomEffect variance_prior or covariance_prior, not both.")
 
-    def aligned(self, rows: pd.Index, by_label: bool = True) -> "RandomEffect":
+    def aligned(self, rows: pd.Index, by_label: bool = True) -> RandomEffect:
         """A checked private copy whose tables are frames in the order of `rows`."""
         checked: dict[str, Any] = {}
         for part, check in (
@@ -73,7 +73,7 @@ class RandomEffect:
                 checked[part] = check(part, data.aligned(part, table, rows, by_label)).copy()
         return replace(self, **checked)
 
-    def take(self, rows: Ints) -> "RandomEffect":
+    def take(self, rows: Ints) -> RandomEffect:
         """These rows, by position, of an aligned effect."""
         parts = [part for part in ("groups", "slopes", "Z") if getattr(self, part) is not None]
         return replace(self, **{part: getattr(self, part).iloc[rows] for part in parts})

@@ -1,7 +1,5 @@
 """Hill et al.'s knowledge scores f(γ), which tilt the prior by exp(λ f(γ))."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

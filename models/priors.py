@@ -197,7 +197,7 @@ class BetaBinomial:
         _check_cap(self.max_size)
 
     @classmethod
-    def expecting(cls, size: float, of: int, max_size: int | None = None) -> "BetaBinomial":
+    def expecting(cls, size: float, of: int, max_size: int | None = None) -> BetaBinomial:
         """The prior with a = 1 that expects `size` columns out of `of`, before any cap."""
         if positive_number("size", size) >= of:
             raise InputError(f"The expected size must be below the {of:,} columns, not {size}.")

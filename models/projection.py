@@ -29,7 +29,7 @@ class Rows:
     factors: tuple[Factor, ...]
     offset: Floats | float = 0.0  # (n,), or one number for all
 
-    def take(self, some: slice) -> "Rows":
+    def take(self, some: slice) -> Rows:
         """A run of these rows."""
         factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in self.factors)
         offset = self.offset[some] if isinstance(self.offset, np.ndarray) else self.offset
@@ -90,7 +90,7 @@ class Projection:
     length: Floats  # (p,); inf for a column that the intercept and W explain, whose x̃ is 0
 
     @classmethod
-    def learn(cls, X: Floats, W: Floats, weights: Floats | None = None) -> "Projection":
+    def learn(cls, X: Floats, W: Floats, weights: Floats | None = None) -> Projection:
         """Learn the map. W's columns must be independent of each other and of the intercept."""
         n, p = len(X) if weights is None else weights.sum(), X.shape[1]
         roots = 1.0 if weights is None else np.sqrt(weights)[:, None]

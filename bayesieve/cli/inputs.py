@@ -1,7 +1,5 @@
 """The files that a command reads, with the options that say how."""
 
-from __future__ import annotations
-
 import math
 from argparse import Namespace
 from difflib import get_close_matches

@@ -59,7 +59,7 @@ def _predictions(
     if model.family.is_partial:
         table = table.rename(columns={"mean": "relative hazard"})
     if table.columns.nlevels > 1:
-        table.columns = [f"{part} of {label}" for part, label in table.columns.to_flat_index()]
+        table.columns = table.columns.map("{0[0]} of {0[1]}".format)
     if model.labels is not None:
         table["label"] = post.classify(**new)
     if times:

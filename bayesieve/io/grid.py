@@ -26,7 +26,7 @@ class Grid:
     blocks: Callable[[], Iterator[Any]]
     """Gives the trimmed cells, row after row, in Arrow arrays of whole rows."""
     most_rows: int
-    gct: "Gct | None" = None
+    gct: Gct | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Networks from SIF files and edge lists."""
 
-from __future__ import annotations
-
 from itertools import chain, islice, takewhile
 from pathlib import Path
 

@@ -124,7 +124,7 @@ class ListedPosterior:
     scores: Floats  # under a single source, else 0
 
     @classmethod
-    def of(cls, enumeration: Enumeration, weighting: Weighting) -> "ListedPosterior":
+    def of(cls, enumeration: Enumeration, weighting: Weighting) -> ListedPosterior:
         """Under one prior."""
         blocks = [enumeration.plan[number] for number in range(len(enumeration.plan))]
         prior = enumeration.model.subset_prior

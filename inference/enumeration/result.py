@@ -1,7 +1,5 @@
 """The result of `bs.exact`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real

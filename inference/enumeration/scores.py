@@ -25,7 +25,7 @@ class Scorer:
     every_cover: Array | None  # by the bit mask of the selected pathway members
 
     @classmethod
-    def of(cls, source: ScoreTable, tabulated: bool) -> "Scorer":
+    def of(cls, source: ScoreTable, tabulated: bool) -> Scorer:
         """If `tabulated`, covers are found once for all subsets. A `Cube` plan needs that."""
         if tabulated and source.kind == "cover":
             return cls(source, _cover_tables(source.table[None, 1:])[0][0])

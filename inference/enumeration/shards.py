@@ -45,7 +45,7 @@ class Enumeration:
     scorers: tuple[Scorer, ...]
 
     @classmethod
-    def of(cls, model: Regression, layout: Layout, log_evidence: Floats | None) -> "Enumeration":
+    def of(cls, model: Regression, layout: Layout, log_evidence: Floats | None) -> Enumeration:
         """That of a model; with each subset's `log_evidence` if that has no closed form."""
         p, sizes = len(model.columns), visited_sizes(model)
         count = count_subsets(p, sizes)

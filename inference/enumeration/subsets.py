@@ -188,7 +188,7 @@ class Listed:
     step: int
 
     @classmethod
-    def of(cls, p: int, sizes: range, layout: Layout) -> "Listed":
+    def of(cls, p: int, sizes: range, layout: Layout) -> Listed:
         """All subsets of these sizes, the smallest first."""
         rows, start = np.full((count_subsets(p, sizes), sizes[-1]), -1), 0
         for size in sizes:

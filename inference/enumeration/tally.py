@@ -45,7 +45,7 @@ class Tally:
         return {f"{field.name}_{source}": getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def read(cls, arrays: Mapping[str, Array], source: int) -> "Tally":
+    def read(cls, arrays: Mapping[str, Array], source: int) -> Tally:
         """The inverse of `arrays`."""
         return cls(*(arrays[f"{field.name}_{source}"] for field in fields(cls)))
 

@@ -65,7 +65,7 @@ class Target(NamedTuple):
     """
 
     columns: int  # p
-    count: float  # the sum of the weights, or n
+    total_weight: float  # n, with each row counted as often as its weight says
     table: Floats  # (p + k, n): X̃, then the companions
     single: Floats  # (p, n): X̃ in single precision, for proposals only
     companions: Ints  # (k,): their places in `State.nuisance`

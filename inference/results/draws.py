@@ -34,15 +34,15 @@ class Draws:
         named = dict(zip(family.parameters, self.parameters.T[:, :, None], strict=True))
         return named | {"sigma": self.sigma[:, None]} if family.has_sigma else named
 
-    def take(self, which: Array | slice) -> "Draws":
+    def take(self, which: Array | slice) -> Draws:
         """Some of the draws."""
         return Draws(*(getattr(self, field.name)[which] for field in fields(self)))
 
-    def thinned(self, most: int) -> "Draws":
+    def thinned(self, most: int) -> Draws:
         """At most this many, evenly spaced."""
         return self.take(slice(None, None, -(-len(self.g) // most)))
 
-    def trimmed(self) -> "Draws":
+    def trimmed(self) -> Draws:
         """Without the slots that no draw fills."""
         width = max(1, int((self.subset >= 0).any(axis=0).sum()))
         return replace(self, subset=self.subset[:, :width], beta=self.beta[:, :width])

@@ -26,12 +26,12 @@ class Included:
     beta: Floats  # (draws,): on the columns of `model.design.matrix()`
 
     @classmethod
-    def of(cls, draws: Draws) -> "Included":
+    def of(cls, draws: Draws) -> Included:
         """Every coefficient of every draw."""
         used = draws.subset >= 0
         return cls(draws.subset[used], draws.beta[used])
 
-    def joined(self, other: "Included") -> "Included":
+    def joined(self, other: Included) -> Included:
         """These draws and the other's."""
         return Included(np.append(self.columns, other.columns), np.append(self.beta, other.beta))
 

@@ -27,7 +27,7 @@ class Findings:
     leaders: Ints  # sorted: one column for each finding, so a typical subset
 
     @classmethod
-    def of(cls, model: Candidates, pip: Floats) -> "Findings":
+    def of(cls, model: Candidates, pip: Floats) -> Findings:
         """Each finding takes up to one unit of probability, from its leader and then its twins."""
         columns = np.argsort(-pip, kind="stable")[:_MOST_SHARING]
         columns = columns[pip[columns] >= LEAST_SHARE]

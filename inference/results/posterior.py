@@ -1,7 +1,5 @@
 """The result of either engine."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
@@ -349,7 +347,8 @@ class Posterior(ABC):
         """
         rows = self._new_rows(X, groups, covariates, method, offset)
         lower, upper = self._quantiles(rows, method, tails(level))
-        parts = [self._labelled(part, rows) for part in (self._predict(rows, method), lower, upper)]
+        mean = self._predict(rows, method)
+        parts: list[pd.DataFrame] = [self._labelled(part, rows) for part in (mean, lower, upper)]
         return pd.concat(parts, axis=1, keys=_INTERVAL)
 
     def predict_survival(

@@ -85,7 +85,7 @@ def _checked_times(model: Regression, times: Any) -> Floats:
             f"times must be numbers from 0 to {last:g}, the longest follow-up, not {times!r}. "
             "Cox's model says nothing about later times."
         )
-    return given.astype(float)
+    return np.asarray(given, float)
 
 
 def _levels(model: Regression, rows: Rows, groups: Any) -> list[Ints]:

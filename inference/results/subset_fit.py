@@ -128,7 +128,7 @@ class SubsetFitter:
         return np.append(step, alone - shift @ step), float(log_volume)
 
 
-def _whitened_effects(model: Regression, draws: Draws) -> "sparse.csr_array":
+def _whitened_effects(model: Regression, draws: Draws) -> sparse.csr_array:
     """(n, Q): Z times a root of the random effects' covariance."""
     from scipy import sparse
 

@@ -90,7 +90,7 @@ class Checkpoint:
     warnings: list[str] = field(default_factory=list)  # for the result, if the last write failed
 
     @classmethod
-    def of(cls, path: PathLike | None, model: Regression, *settings: object) -> "Checkpoint":
+    def of(cls, path: PathLike | None, model: Regression, *settings: object) -> Checkpoint:
         """The checkpoint of this model under whichever settings change the answer."""
         if path is None:
             return cls(None, "")

@@ -57,7 +57,7 @@ class Chain:
         target: Target,
         tune: int,
         explanations: Explanations | None = None,
-    ) -> "Chain":
+    ) -> Chain:
         """A chain at a subset of its own, drawn from the base prior.
 
         Without `explanations`, it scouts for them itself while it tunes.
@@ -193,7 +193,7 @@ class Chain:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> "Chain":
+    def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> Chain:
         """The inverse of `to_arrays`. `rng` only shows what kind of generator the chain has."""
 
         def part(kind: Any) -> Any:

@@ -33,7 +33,7 @@ class CoverSizes:
     passable: int
 
     @classmethod
-    def of(cls, score: ScoreTable, log_odds: Floats, largest: int) -> "CoverSizes":
+    def of(cls, score: ScoreTable, log_odds: Floats, largest: int) -> CoverSizes:
         """Try sizes up to `largest`, with columns drawn by their prior odds."""
         rng, index = np.random.default_rng(0), score.index.astype(np.int64)
         table, share = np.require(score.table, None, ["C", "W"]), softmax(log_odds)

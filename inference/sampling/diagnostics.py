@@ -1,7 +1,5 @@
 """Monte Carlo error and convergence, per column and never per slot, as slots switch labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 

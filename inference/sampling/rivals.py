@@ -5,8 +5,6 @@ draw that has arrived at an explanation is therefore counted for it. Where the c
 one too seldom to know its weight, the search's own estimate of that weight counts as an error.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -62,7 +62,7 @@ class Track:
     draws: Draws | None = None
     latent: Floats | None = None
 
-    def sliced(self, which: slice) -> "Track":
+    def sliced(self, which: slice) -> Track:
         """With some of its draws."""
         draws = None if self.draws is None else self.draws.take(which)
         latent = None if self.latent is None else self.latent[which]
@@ -126,7 +126,7 @@ class Run:
         """(chains, draws, slots)."""
         return self.draws().subset.reshape(len(self.tracks), self.kept, -1)
 
-    def extended(self, map_tasks: Map[Problem], count: int) -> "Run":
+    def extended(self, map_tasks: Map[Problem], count: int) -> Run:
         """The run after `count` more draws. Tuning draws are not kept."""
         count = min(count, self.untuned or count)
         tasks = [_Task(track.chain, self.weighting, count, self.thin) for track in self.tracks]
@@ -150,7 +150,7 @@ class Run:
         starts = [chain.subset for chain in chains]
         return search(target, chains[0].state, known, starts, scout=False)
 
-    def pooled(self, problem: Problem) -> "Run":
+    def pooled(self, problem: Problem) -> Run:
         """The run in which every chain knows what any of them has found."""
         lists = {frozenset(map(bytes, track.chain.explanations.subsets())) for track in self.tracks}
         if len(lists) == 1:
@@ -159,7 +159,7 @@ class Run:
         tracks = (replace(r, chain=replace(r.chain, explanations=found)) for r in self.tracks)
         return replace(self, tracks=tuple(tracks))
 
-    def sliced(self, which: slice) -> "Run":
+    def sliced(self, which: slice) -> Run:
         """Some of each chain's draws."""
         tracks = tuple(track.sliced(which) for track in self.tracks)
         return replace(self, tracks=tracks, thin=self.thin * (which.step or 1))
@@ -178,7 +178,7 @@ class Run:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> "Run":
+    def from_arrays(cls, arrays: dict[str, Array], rng: np.random.Generator) -> Run:
         """The inverse of `to_arrays`."""
 
         def track(prefix: str) -> Track:

@@ -174,7 +174,7 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
     products = model.design.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(
         columns=p,
-        count=float(model.design.count),
+        total_weight=float(model.design.count),
         table=table,
         single=table[:p].astype(np.float32),
         companions=np.concatenate([np.arange(fixed.shape[1]), *places]),

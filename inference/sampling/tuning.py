@@ -68,7 +68,7 @@ class Tallies(NamedTuple):
     acceptance: Floats  # (2,): since the last update, its sum and the number of draws
 
     @classmethod
-    def empty(cls, p: int, n: int) -> "Tallies":
+    def empty(cls, p: int, n: int) -> Tallies:
         """Before any draw."""
         return cls(
             draws=np.zeros(1),

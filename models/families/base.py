@@ -1,7 +1,5 @@
 """What a family of likelihoods provides. Nothing else in the project knows one from another."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the families for two classes share."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the families for counts share: a log link, and an exposure as the offset."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Times to an event, some censored: a row's hazard is exp(η) times a baseline that all share."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,7 +83,7 @@ class Cox(Family):
         needed = np.log(rng.standard_exponential(eta.shape)) - eta
         pairs = zip(parameters["log_hazard"], needed, strict=True)
         places = np.array([np.searchsorted(hazard, own) for hazard, own in pairs])
-        return np.append(parameters["times"], np.inf)[places]
+        return np.append(parameters["times"], np.inf).take(places)
 
     def scores(self, y: Floats, predicted: Floats, weights: Floats) -> dict[str, float]:
         """Harrell's concordance: of the pairs whose order is known, the share predicted rightly."""

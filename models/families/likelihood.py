@@ -1,7 +1,5 @@
 """A family's likelihood of one data set, with its weights and its offset."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ The cut points are held as their gaps, which are the family's parameters, and th
 -α. So reversing the order only changes signs, and two classes give the logit family.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Baragatti's likelihood: y = [L > 0], with a latent L ~ N(η, 1). So P(y = 1) = Φ(η)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any

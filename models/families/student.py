@@ -1,7 +1,5 @@
 """A measurement with outliers: y = η + σt, where t is Student's with ν degrees of freedom."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 

@@ -157,7 +157,7 @@ def _design(
     coding = Covariates.learn(table)
     counts = row_values.weights(weights, frame.index, _FEWEST_ROWS)
     coded = coding.code(table)
-    names = _spanning(coded[counts > 0], counts.sum())
+    names = _spanning(coded[counts > 0], float(counts.sum()))
     W = coded[names].to_numpy()
     values, standardization = frame.to_numpy(), None
     if within is not None:

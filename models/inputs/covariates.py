@@ -22,7 +22,7 @@ class Covariates:
     levels: dict[Any, Levels]
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame) -> "Covariates":
+    def learn(cls, frame: pd.DataFrame) -> Covariates:
         """Take the categories from the training covariates."""
         text = [c for c in frame.columns if frame[c].infer_objects().dtype.kind not in "biuf"]
         for column in text:

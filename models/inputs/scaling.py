@@ -31,7 +31,7 @@ class Scales:
     unscaled: Array  # (p,): the columns that are left as they are
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, labels: pd.Series) -> "Scales":
+    def learn(cls, table: pd.DataFrame, labels: pd.Series) -> Scales:
         """The scales of training rows."""
         X = table.to_numpy()
         name = labels.name if isinstance(labels.name, str) else "group"
@@ -48,7 +48,7 @@ class Scales:
         unscaled = np.isinf(sd).all(axis=0) & (np.ptp(X, axis=0) > 0)
         return cls(name, labels.iloc[first].tolist(), table.columns, mean, sd, unscaled)
 
-    def of_columns(self, columns: pd.Index) -> "Scales":
+    def of_columns(self, columns: pd.Index) -> Scales:
         """The scales of these columns, in their order."""
         if ((at := self.columns.get_indexer(columns)) < 0).any():
             raise InputError(

@@ -25,7 +25,7 @@ class Standardization:
     learned: bool
 
     @classmethod
-    def of(cls, given: Any, X: pd.DataFrame) -> "Standardization":
+    def of(cls, given: Any, X: pd.DataFrame) -> Standardization:
         """From the argument `standardize_within`."""
         if isinstance(given, Scales):
             labels = pd.Series(ALREADY_SCALED, X.index, name=given.name)

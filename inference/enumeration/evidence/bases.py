@@ -69,7 +69,7 @@ class Bases:
     rank: Ints  # (S,)
     independent: Array  # (S,): whether the selected columns are
 
-    def take(self, some: slice) -> "Bases":
+    def take(self, some: slice) -> Bases:
         """Some of the subsets."""
         return Bases(*(getattr(self, field.name)[some] for field in fields(self)))
 

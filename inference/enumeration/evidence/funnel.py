@@ -110,7 +110,7 @@ class Funnel:
         components: tuple[VarianceComponent, ...],
         design: Floats,
         start: Mode,
-    ) -> "Funnel":
+    ) -> Funnel:
         """From the (S, d, n) design. `start` gives all that no component governs."""
         funnel = cls(components, _expand(model, components, design, start), np.empty(0))
         medians = np.tile(_uncorrelated(components, 0.0), (len(design), 1))

@@ -29,7 +29,7 @@ class GPrior:
     largest_rank: int
 
     @classmethod
-    def of(cls, model: Regression) -> "GPrior":
+    def of(cls, model: Regression) -> GPrior:
         """A model's own."""
         size = model.sizes[-1]
         rank = min(2**size - 1, int(model.design.freedom)) if model.interactions else size
@@ -96,7 +96,7 @@ class GPrior:
         return np.asarray(values)
 
 
-def _knot_step(m: int) -> float:
+def _knot_step(m: float) -> float:
     return float(np.log1p(-m / 2 * np.log(PERFECT)) / _KNOTS)
 
 

@@ -154,7 +154,8 @@ class Importance:
         """What turns the log prior of θ given σ = unit into that given each point's own σ."""
         rise, prior = log_sigma - log_unit, self.prior
         ratio = prior.log_density(theta * np.exp(-rise)[..., None]) - prior.log_density(theta)
-        return ratio - (theta.shape[-1] - prior.fixed) * rise + prior.fixed * log_unit
+        jacobian = prior.fixed * log_unit - (theta.shape[-1] - prior.fixed) * rise
+        return np.asarray(ratio + jacobian)
 
     def _proposals(
         self, subsets: Ints, points: int, rng: np.random.Generator

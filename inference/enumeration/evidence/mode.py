@@ -55,7 +55,8 @@ def damping(family: Family, change: Floats) -> Floats:
 def find_mode(model: Regression, prior: MarginalPrior, design: Floats) -> Mode:
     """For an (S, d, n) design: Newton's method, with EM for g and the variances."""
     family, (S, d, _) = model.family, design.shape
-    theta, logs = np.zeros((S, d)), np.zeros((S, len(parameter_names(family))))
+    theta: Floats = np.zeros((S, d))
+    logs: Floats = np.zeros((S, len(parameter_names(family))))
     precision, unit, scaled = prior.first(S, d), np.ones(S), design
     if family.has_sigma:
         logs[:, -1] = np.log(np.linalg.norm(model.residual) / np.sqrt(model.design.freedom))

@@ -34,7 +34,7 @@ class Samples:
     nuisance: Floats  # (1 + covariates, n), orthonormal on the training rows
 
     @classmethod
-    def of(cls, model: Regression, rows: Rows) -> "Samples":
+    def of(cls, model: Regression, rows: Rows) -> Samples:
         """Training or new samples."""
         columns = np.ascontiguousarray(model.design.projection.standardised(rows))
         return cls(columns, nuisance_basis(model, rows))

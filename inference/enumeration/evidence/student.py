@@ -15,7 +15,7 @@ _MOST_STEPS, _CONVERGED = 100, 1e-7
 
 
 @lru_cache(8)
-def _cdf_table(freedom: int) -> tuple[Floats, Floats]:
+def _cdf_table(freedom: float) -> tuple[Floats, Floats]:
     """The distribution function and its steps, at even knots of t / (2 + |t|)."""
     knots = np.arange(1 - _HALF, _HALF) / _HALF
     values = np.concatenate([[0], stdtr(freedom, 2 * knots / (1 - np.abs(knots))), [1]])
@@ -23,7 +23,7 @@ def _cdf_table(freedom: int) -> tuple[Floats, Floats]:
 
 
 def mixture_quantile(
-    level: float, weights: Floats, centres: Floats, scales: Floats, freedom: int
+    level: float, weights: Floats, centres: Floats, scales: Floats, freedom: float
 ) -> Floats:
     """For each column of (components, rows), by Newton's method inside a shrinking bracket."""
     values, steps = _cdf_table(freedom)

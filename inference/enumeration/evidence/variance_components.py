@@ -29,7 +29,7 @@ class Bartlett:
     log_units: Floats  # added to a log variance, it gives the log of what a row's η gains
 
     @classmethod
-    def of(cls, factor: Factor, start: int) -> "Bartlett":
+    def of(cls, factor: Factor, start: int) -> Bartlett:
         """For a factor whose effects start here in θ."""
         freedom, scale = factor.wishart
         root = np.linalg.cholesky(scale)

@@ -64,7 +64,7 @@ def extremes(model: Regression, Z: Floats, y: Floats, subsets: Ints | None) -> E
     return Extremes(least, most)
 
 
-def reached_g(nodes: tuple[Floats, Floats], m: int, fits: Extremes) -> tuple[Floats, Floats]:
+def reached_g(nodes: tuple[Floats, Floats], m: float, fits: Extremes) -> tuple[Floats, Floats]:
     """g's nodes, less those that no posterior reaches: no fit gains by a g over m / (1 - R²)."""
     g, log_weights = nodes
     beyond = g * fits.unexplained > m
@@ -113,7 +113,7 @@ def _refusal(reason: str) -> InputError:
     )
 
 
-def _trapezoid(factor: Factor, rank: int, m: int, squares: float) -> tuple[Floats, Floats]:
+def _trapezoid(factor: Factor, rank: int, m: float, squares: float) -> tuple[Floats, Floats]:
     """The trapezoid rule in the log variance, for posteriors in which U'U / σ² is up to this."""
     if factor.covariance_prior is not None and len(factor.terms) > 1:
         raise _refusal(f"{factor.name!r} has an inverse-Wishart covariance")

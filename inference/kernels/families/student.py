@@ -24,7 +24,7 @@ def log_likelihood(
         pull = (nu + 1) / (nu * noise * spread)
         total += scale * scale * math.log(spread)
         slope[i], curve[i] = scale * pull * residual, pull * (nu + 1) / (nu + 3)
-    return -0.5 * (nu + 1) * total
+    return float(-0.5 * (nu + 1) * total)
 
 
 def log_remainder(data: Floats, parameters: Floats) -> float:

@@ -50,7 +50,7 @@ def regress(target: Target, state: State, factor: Floats) -> Collapsed:
     response, fixed = state.latent.copy(), target.factors.effects[0]
     linalg.add(response, -1.0, nuisance_mean(target, state))
     slots, n = len(state.subset), len(response)
-    freedom = target.count + len(state.nuisance) - fixed
+    freedom = target.total_weight + len(state.nuisance) - fixed
     if target.learns_noise:  # α and δ are flat and orthogonal to X̃, so they integrate out too
         rows, fitted = target.columns + np.arange(fixed), np.empty(fixed)
         linalg.gram(target.table, rows, factor)

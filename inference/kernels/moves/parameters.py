@@ -38,7 +38,7 @@ class Given(NamedTuple):
 @kernel
 def _given(target: Target, state: State) -> Given:
     eta, part = linear_predictor(target, state), selected_part(target, state)
-    terms = target.count + state.size[0] + len(state.nuisance) - target.factors.effects[0]
+    terms = target.total_weight + state.size[0] + len(state.nuisance) - target.factors.effects[0]
     squares = linalg.dot(part, part) / state.g[0] + effect_squares(target.factors, state)
     return Given(eta, np.empty((2, len(eta))), terms, squares)
 

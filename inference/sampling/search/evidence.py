@@ -52,7 +52,7 @@ class LaplaceEvidence:
     def __init__(self, target: Target, state: State) -> None:
         self.target, self.start = target, copy.deepcopy(state)
         self.freedom = len(target.offset) - int(target.factors.effects[0])
-        self.weighted_freedom = target.count - int(target.factors.effects[0])
+        self.weighted_freedom = target.total_weight - int(target.factors.effects[0])
         self.has_parameters = len(state.parameters) > 0
         self.largest = min(target.prior.largest, MOST_COLUMNS, max(1, self.freedom // 2))
         self.learns_g = len(target.slab.log_density) > 0
@@ -98,7 +98,7 @@ class LaplaceEvidence:
             if refits_left and self.has_parameters:
                 climb_parameters(target, state)
         if self.has_parameters:
-            scaled_by_sigma = target.count + k - target.factors.effects[0]
+            scaled_by_sigma = target.total_weight + k - target.factors.effects[0]
             height += log_remainder(target, state)
             height -= target.learns_noise * scaled_by_sigma / 2 * np.log(noise)
         height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()

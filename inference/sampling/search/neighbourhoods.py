@@ -27,7 +27,7 @@ class Neighbourhoods:
     recipes: Floats  # (H, 1 + neighbours): the weights that make what they leave of it, at length 1
 
     @classmethod
-    def of(cls, pool: Pool) -> "Neighbourhoods":
+    def of(cls, pool: Pool) -> Neighbourhoods:
         """It costs one Gram matrix of the pool."""
         lengths = np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))
         unit = (pool.whitened / lengths[:, None]).astype(np.float32)

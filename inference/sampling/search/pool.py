@@ -33,7 +33,7 @@ class Pool:
     response: Floats
 
     @classmethod
-    def of(cls, target: Target, empty: Mode, columns: Ints) -> "Pool":
+    def of(cls, target: Target, empty: Mode, columns: Ints) -> Pool:
         """The problem on these columns, with weights that average 1."""
         weights = np.maximum(empty.weights, _LEAST_WEIGHT * empty.weights.mean())
         response = linear_predictor(target, empty.state) - target.offset + empty.slope / weights
