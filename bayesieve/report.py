@@ -51,8 +51,8 @@ def write_report(
     summary, selected = post.summary(), post.select(fdr)
     page = _template().render(
         post=post,
-        response=model.y.name if isinstance(model, Regression) else None,
-        positive=model.labels[-1] if isinstance(model, Regression) and model.labels else None,
+        response=model.response_name if isinstance(model, Regression) else None,
+        labels=(model.labels or ()) if isinstance(model, Regression) else (),
         family=model.family if isinstance(model, Regression) else None,
         sampled=isinstance(post, SampledPosterior),
         fdr=fdr,

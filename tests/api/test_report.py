@@ -3,6 +3,7 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import every_family
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -55,3 +56,14 @@ def test_the_page_has_the_selection_warnings_settings_and_versions(page):
     assert re.search(rf"false discovery rate of 10%:\s+{re.escape(NAME)}", page.text)
     for words in ("are constant", "Credible sets", "g77.0", f"numpy{np.__version__}", "(best)"):
         assert words in page.text
+
+
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+@pytest.mark.parametrize(
+    ("family", "words"), [("cox", "selection for time, event"), ("ordinal", "low < mid < high")]
+)
+def test_the_page_says_what_the_response_is(family, words, tmp_path):
+    post = bs.exact(every_family.model(family, n=60), progressbar=False, precision=0.05)
+    bs.write_report(post, tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert words in text and "probability of the label" not in text
