@@ -37,6 +37,21 @@ def breast_er() -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     )
 
 
+def survival_breast() -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """614 breast cancer patients: 1,689 probes, the time and status of 134 events, and treatment.
+
+    It is the data set Breast of the R package biospear (GPL-2). Treatment is -0.5 or 0.5.
+
+    Examples
+    --------
+    >>> X, y, treatment = bs.datasets.survival_breast()
+    >>> X.shape, list(y)
+    ((614, 1689), ['time', 'status'])
+    """
+    table = pd.read_csv(_FOLDER / "survival_breast.csv.gz")
+    return table.iloc[:, 3:], table[["time", "status"]], table["treat"]
+
+
 def sachs() -> tuple[pd.DataFrame, nx.Graph[str], dict[str, list[str]]]:
     """853 cells by 11 phospho-proteins (raw intensities), their network, and four pathways.
 

@@ -9,6 +9,7 @@ import argparse
 import re
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -26,6 +27,7 @@ from simulate import (
     from_prior,
     general_effects,
     problem,
+    problem_in,
     response,
     without_the_occam_factor,
 )
@@ -48,6 +50,27 @@ def family(name):
     linear = {"X": X, "y": y, "g": "n", "variance_prior": (2, 1)}
     distance = bs.PathwayDistance(PATHWAYS, GRAPH, strength=1.0)
     return FAMILIES[name](binary, linear, groups, distance)
+
+
+def other_family(name, what, binary, linear, groups, distance):
+    X, y, _ = problem_in(name, 52)
+    options = {"groups": general_effects(52), "g": 30}
+    if what == "learned g":
+        options = {"groups": groups, "knowledge": distance, "offset": np.sin(np.arange(52))}
+    spread = {} if name == "student" else {"intercept_sd": 1.0}
+    return bs.Model(X, y, family=name, variance_prior=(2, 1), **spread, **options)
+
+
+def with_response(model, y):
+    """The model of these data, with α's prior centred on 0 as it was drawn; None if it has none."""
+    try:
+        new = model.replace(y=y)
+    except bs.InputError:  # leaving data sets out by y alone keeps the ranks uniform
+        return None
+    if not model.family.has_sigma:
+        object.__setattr__(new, "intercept_centre", 0.0)
+    is_huge = new.response.max() > 1e9 and not model.family.has_sigma
+    return None if is_huge or new.family != model.family else new
 
 
 FAMILIES = {
@@ -74,6 +97,11 @@ FAMILIES = {
     "logit, general effects": lambda p, *_: bs.Model(
         **p | LEARNED, family="logit", groups=general_effects(52)
     ),
+    **{
+        f"{name}, {what}": partial(other_family, name, what)
+        for name in ("poisson", "negative-binomial", "student", "ordinal", "cox")
+        for what in ("learned g", "general effects")
+    },
     PLANTED: lambda p, _, groups, __: bs.ProbitMixed(**p, groups=groups),
 }
 
@@ -88,7 +116,10 @@ def fit(name, model, **options):
 
 def quantities(model, draws, eta):
     """What is ranked: each kind of quantity that the model leaves unknown."""
-    found = {"predictor": eta[:, 0], "intercept": draws.fixed[:, 0]}
+    found = {"predictor": eta[:, 0] - model.family.is_partial * eta.mean(axis=1)}
+    if model.intercept:
+        found["intercept"] = draws.fixed[:, 0]
+    found |= dict(zip(model.family.parameters, draws.parameters.T, strict=True))
     if len(model.sizes) > 1:
         found["size"] = (draws.subset >= 0).sum(axis=1)
     if model.family.has_sigma:
@@ -107,10 +138,11 @@ def calibrate(name, seed, repeats):
     subsets, ranks, pips, truths = all_subsets(model), [], [], []
     while len(ranks) < repeats:
         truth, eta = from_prior(model, rng, subsets)
-        y = response(model.family.name, eta, rng)
-        if np.ptp(y) == 0:
-            continue  # leaving data sets out by y alone keeps the ranks uniform
-        post = fit(name, model.replace(y=y), draws=500, tune=100, chains=1, random_seed=rng)
+        eta += model.design.training.offset
+        y = response(model.family.name, eta, rng, truth.parameters[0])
+        if (given := with_response(model, y)) is None:
+            continue
+        post = fit(name, given, draws=500, tune=100, chains=1, random_seed=rng)
         kept = post.draws.take(slice(4, None, 5))
         drawn = quantities(
             model, kept, linear_predictor(post.model, kept, model.design.training)[0]
@@ -145,7 +177,7 @@ def coverage(name, seed, repeats):
     warnings.simplefilter("ignore", bs.BayesieveWarning)
     model, rng = family(name), np.random.default_rng(seed)
     try:
-        exact = bs.exact(model, progressbar=False)
+        exact = bs.exact(model, progressbar=False, precision=1e-3)
     except bs.InputError:  # general effects cannot be enumerated
         return np.nan, np.nan
     posts = (fit(name, model, tune=100, random_seed=rng) for _ in range(repeats))
@@ -171,13 +203,15 @@ def plot_ranks(name, ranks, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a pattern for the names of the families")
     parser.add_argument("--repeats", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("build/calibration"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    tasks = [delayed(check)(name, seed, options.repeats) for seed, name in enumerate(FAMILIES)]
+    seeds = {name: seed for seed, name in enumerate(FAMILIES) if re.search(options.only, name)}
+    tasks = [delayed(check)(name, seed, options.repeats) for name, seed in seeds.items()]
     rows, curves = {}, {}
-    for name, (ranks, pips, truths, covered, z) in zip(FAMILIES, Parallel(-1)(tasks), strict=True):
+    for name, (ranks, pips, truths, covered, z) in zip(seeds, Parallel(-1)(tasks), strict=True):
         curves[name] = shares(pips, truths)
         uniform = min(1, stats.kstest(ranks, "uniform").pvalue.min() * ranks.shape[1])
         worst = curves[name]["z"].abs().max()
@@ -190,7 +224,7 @@ def main():
             "passed": passed,
         }
         plot_ranks(name, ranks, options.out)
-    _, axes = plt.subplots(figsize=(7.5, 5), layout="constrained")
+    _, axes = plt.subplots(figsize=(8.5, 6), layout="constrained")
     axes.plot([0, 1], [0, 1], color="0.7")
     for name, curve in curves.items():
         axes.plot(curve["stated"], curve["true"], "x--" if name == PLANTED else ".-", label=name)

@@ -1,7 +1,7 @@
 """Posteriors whose best explanations lie several columns apart: `./run hard-cases`.
 
-Each kind is sampled with default settings, for a continuous and a binary response, with and
-without groups. The right answer comes from the enumerator: it weighs the explanations that were
+Each kind is sampled with default settings, in any families, with and without
+groups. The right answer comes from the enumerator: it weighs the explanations that were
 built into the data and their neighbours, each beside a sample of the other columns. None of these
 data sets is a likely draw from the prior.
 """
@@ -22,6 +22,7 @@ from scipy import special
 
 import bayesieve as bs
 from bayesieve.inference.enumeration.integrals import integrator_for
+from bayesieve.models.families import FAMILIES
 
 TOLERANCE, SHARE_RIGHT = 0.05, 0.95
 MOST_PARTS, SAMPLED = 60, 50
@@ -152,17 +153,36 @@ KINDS = {
 }
 
 
-def build(kind, binary, grouped, seed):
+def response(family, signal, noise, rng):
+    """y of another family. The signal is in units of the noise, as is a probit model's η."""
+    n = len(signal)
+    if family == "student":
+        return signal + rng.standard_t(3, n)
+    if family == "logit":
+        return rng.logistic(1.7 * signal) > 0
+    if family == "ordinal":
+        return np.asarray(pd.qcut(signal + noise, 4, labels=False))
+    if family == "cox":
+        time, censored = np.exp(-(signal + noise)), np.exp(2 * rng.normal(size=n) + 2)
+        return pd.DataFrame({"time": np.minimum(time, censored), "event": time < censored})
+    return rng.poisson(np.exp(2 + 0.35 * (signal if family == "poisson" else signal + noise)))
+
+
+def build(kind, family, grouped, seed):
     """The model, and the explanations that were built into its data."""
+    binary = family not in ("gaussian", "student")  # these take the designs with more rows
     rng = np.random.default_rng([seed, list(KINDS).index(kind), binary, grouped])
     case = KINDS[kind](rng, binary)
-    y, groups = case.signal + case.noise * rng.normal(size=len(case.X)), None
+    noise = rng.normal(size=len(case.X))
+    y, groups = case.signal + case.noise * noise, None
     if grouped:
         groups = rng.integers(4, size=len(y))
         y += 2 * case.noise * rng.normal(size=4)[groups]
-    if binary:
-        return bs.ProbitMixed(case.X, y > 0, groups, **case.options), case.explanations
-    return bs.Linear(case.X, y, groups=groups, **case.options), case.explanations
+    if family == "probit":
+        y = y > 0
+    elif family != "gaussian":
+        y = response(family, y / case.noise - noise, noise, rng)
+    return bs.Model(case.X, y, groups, family=family, **case.options), case.explanations
 
 
 class Weights:
@@ -299,9 +319,9 @@ def terms_of_every_part(weights, key, visited):
     return terms
 
 
-def outcome(kind, binary, grouped, seed, time_limit):
+def outcome(kind, family, grouped, seed, time_limit):
     warnings.simplefilter("ignore", bs.BayesieveWarning)
-    model, explanations = build(kind, binary, grouped, seed)
+    model, explanations = build(kind, family, grouped, seed)
     began = time.process_time()
     post = bs.sample(model, cores=1, random_seed=seed, progressbar=False, time_limit=time_limit)
     seconds, right = time.process_time() - began, right_answer(model, explanations)
@@ -309,7 +329,7 @@ def outcome(kind, binary, grouped, seed, time_limit):
         right = thorough_answer(model, explanations, post.draws.subset)
     return {
         "kind": kind,
-        "model": "probit" if binary else "linear",
+        "model": family,
         "grouped": grouped,
         "seed": seed,
         "error": (post.pip[right.index] - right).abs().max(),
@@ -336,13 +356,17 @@ def verdict(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", choices=KINDS, metavar="kind", help=", ".join(KINDS))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=["gaussian", "probit"])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--time-limit", type=float, help="per run; by default that of bs.sample")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    settings = itertools.product(options.kinds or KINDS, (False, True), (False, True), seeds)
-    runs = Parallel(-1)(delayed(outcome)(*setting, options.time_limit) for setting in settings)
+    settings = itertools.product(options.kinds or KINDS, options.families, (False, True), seeds)
+    tasks, runs = [delayed(outcome)(*setting, options.time_limit) for setting in settings], []
+    for run in Parallel(-1, return_as="generator")(tasks):
+        runs.append(run)
+        print(f"{len(runs)} of {len(tasks)}:", *run.values(), file=sys.stderr)
     return int(not verdict(runs))
 
 

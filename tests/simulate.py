@@ -29,6 +29,13 @@ def problem(n=30, binary=False, seed=0):
     return pd.DataFrame(X, columns=NAMES), (latent > 0).astype(int) if binary else latent, groups
 
 
+def problem_in(family, n=40, seed=0):
+    """`problem`, with a y of this family. Survival times have ties."""
+    X, latent, groups = problem(n, seed=seed)
+    y = response(family, 0.7 * latent, np.random.default_rng(seed + 1))
+    return X, y.assign(time=(y["time"] + 2) // 3) if family == "cox" else y, groups
+
+
 def general_effects(n, seed=0):
     """Correlated slopes, a crossed factor too large to move with β, and a user's Z."""
     rng = np.random.default_rng(seed)
@@ -74,8 +81,34 @@ def g_from_prior(g, n, p, rng):
     return np.interp(rng.random(), *cumulative_of_learned_g(n, p)) if g == "learned" else g
 
 
-def response(family, eta, rng):
+def parameters_from_prior(family, rng):
+    """As docs/families.md states them."""
+    drawn = {
+        "negative-binomial": lambda: [rng.lognormal(-1, 2)],
+        "student": lambda: [rng.gamma(2, 10)],
+        "ordinal": lambda: rng.exponential(2, len(family.parameters)),
+    }
+    return np.array(drawn.get(family.name, list)(), float)
+
+
+def response(family, eta, rng, parameters=(0.6, 1.2)):
     """y given η, by each family's latent variable. σ is 1."""
+    if family == "poisson":
+        return rng.poisson(np.exp(eta.clip(max=25)))
+    if family == "negative-binomial":
+        r = 1 / parameters[0]
+        return rng.negative_binomial(r, r / (r + np.exp(eta.clip(max=25))))
+    if family == "student":
+        return eta + rng.standard_t(1 + parameters[0], len(eta))
+    if family == "ordinal":
+        cuts = np.cumsum([0, *parameters])
+        return np.digitize(rng.logistic(eta), cuts - cuts.mean())
+    if (
+        family == "cox"
+    ):  # follow-up ends at an event, so the partial likelihood is that of the ranks
+        time = 1 + np.argsort(np.argsort(np.log(rng.exponential(size=len(eta))) - eta))
+        last = int(0.7 * len(eta))
+        return pd.DataFrame({"time": np.minimum(time, last), "event": time <= last})
     latent = rng.logistic(eta) if family == "logit" else rng.normal(eta)
     return latent if family == "gaussian" else (latent > 0).astype(int)
 
@@ -103,9 +136,10 @@ def from_prior(model, rng, subsets):
         eta = eta + factor.dense() @ U.ravel()
         effects.append(U.ravel())
         spreads.append(np.ravel(spread))
+    own = parameters_from_prior(model.family, rng)
     padding = (0, max(1, model.sizes[-1]) - len(subset))
     slots = np.pad(subset, padding, constant_values=-1), np.pad(beta[: len(subset)], padding)
-    parts = *slots, fixed, np.concatenate(effects), np.concatenate(spreads), 1.0, g, []
+    parts = *slots, fixed, np.concatenate(effects), np.concatenate(spreads), 1.0, g, own
     return Draws(*(np.array(part)[None] for part in parts)), eta
 
 

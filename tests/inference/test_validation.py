@@ -76,7 +76,7 @@ def test_folds_are_even_in_size_and_in_each_class(count, seed):
 def test_scores_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     y, p = rng.permutation(np.arange(20) % 2), rng.integers(1, 10, 20) / 10
-    assert probability_scores(y, p) == pytest.approx(
+    assert probability_scores(y, p, np.ones(len(y))) == pytest.approx(
         {
             "error": 1 - metrics.accuracy_score(y, p > 0.5),
             "log_score": -metrics.log_loss(y, p),

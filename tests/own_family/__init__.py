@@ -9,7 +9,7 @@ from bayesieve.models.families.base import Family, Response
 class NegativeBinomial(Family):
     """y has the mean exp(η) and the variance mean + mean² / r, with r ~ Gamma(3, 1)."""
 
-    name = "negative-binomial"
+    name = "own-counts"
     scale = "log scale"
     parameters = ("r",)
     kernel = "own_family.kernel"
@@ -36,7 +36,7 @@ class NegativeBinomial(Family):
         r = parameters["r"]
         return rng.negative_binomial(r, r / (r + np.exp(eta)))
 
-    def scores(self, y, mean):
+    def scores(self, y, mean, weights):
         return {"mae": float(np.abs(y - mean).mean())}
 
     def to_pymc(self, y, eta, sigma, **shape):

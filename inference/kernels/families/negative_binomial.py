@@ -2,6 +2,7 @@
 
 import math
 
+from bayesieve.inference.kernels.families.elementary import exp, log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 from bayesieve.models.families.negative_binomial import LOG_DISPERSION
@@ -16,9 +17,9 @@ def log_likelihood(
     y, r, total = data[0], 1 / parameters[0], 0.0
     for i in range(len(eta)):
         log_mean, scale = real_eta(data, eta, i), root(data, i)
-        odds = math.exp(log_mean) * parameters[0]
+        odds = exp(log_mean) * parameters[0]
         rest = 1 / (1 + odds)
-        total += scale * scale * (y[i] * log_mean - (r + y[i]) * math.log(1 + odds))
+        total += scale * scale * (y[i] * log_mean - (r + y[i]) * log(1 + odds))
         slope[i] = scale * (y[i] - r * odds) * rest
         curve[i] = (r + y[i]) * odds * rest * rest
     return total

@@ -6,12 +6,10 @@ F(b - η) · F(η - a) · (1 - exp(a - b)). The last factor is free of η.
 
 import math
 
+from bayesieve.inference.kernels.families.elementary import exp, log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 from bayesieve.models.families.ordinal import MEAN_GAP
-
-_FARTHEST = 300.0
-"""No exponent goes beyond this, so that the product of a row's two factors is finite."""
 
 
 def log_likelihood(
@@ -19,22 +17,21 @@ def log_likelihood(
 ) -> float:
     """Σ log F(b - η) + log F(η - a). The first class has no a, and the last no b."""
     y, gaps, total = data[0], len(parameters), 0.0
-    lowest = 0.0  # the first cut point, such that their mean is 0
+    cut = 0.0  # the first, such that their mean is 0
     for k in range(gaps):
-        lowest -= parameters[k] * (gaps - k) / (gaps + 1)
+        cut -= parameters[k] * (gaps - k) / (gaps + 1)
+    for i in range(len(eta)):  # for now, `slope` holds a and `curve` holds b
+        slope[i], curve[i] = -math.inf, math.inf
+    for k in range(gaps + 1):
+        for i in range(len(eta)):
+            slope[i], curve[i] = cut if y[i] == k + 1 else slope[i], cut if y[i] == k else curve[i]
+        cut += parameters[k] if k < gaps else 0.0
     for i in range(len(eta)):
-        own, at, scale = int(y[i]), real_eta(data, eta, i), root(data, i)
-        lower = upper = lowest
-        for k in range(gaps):
-            lower += parameters[k] if k + 1 < own else 0.0
-            upper += parameters[k] if k < own else 0.0
-        over = math.exp(min(at - upper, _FARTHEST)) if own <= gaps else 0.0
-        under = math.exp(min(lower - at, _FARTHEST)) if own > 0 else 0.0
-        total -= scale * scale * math.log((1 + over) * (1 + under))
-        if max(over, under) >= math.exp(_FARTHEST):
-            total = -math.inf
-        down, up = over / (1 + over), under / (1 + under)
-        slope[i], curve[i] = scale * (up - down), down * (1 - down) + up * (1 - up)
+        at, scale = real_eta(data, eta, i), root(data, i)
+        under, over = exp(slope[i] - at), exp(at - curve[i])
+        total -= scale * scale * log((1 + under) * (1 + over))
+        below, above = 1 / (1 + under), 1 / (1 + over)
+        slope[i], curve[i] = scale * (above - below), below * (1 - below) + above * (1 - above)
     return total
 
 

@@ -1,7 +1,6 @@
 """The Poisson likelihood, with a log link."""
 
-import math
-
+from bayesieve.inference.kernels.families.elementary import exp
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 
@@ -13,7 +12,7 @@ def log_likelihood(
     y, total = data[0], 0.0
     for i in range(len(eta)):
         log_mean, scale = real_eta(data, eta, i), root(data, i)
-        mean = math.exp(log_mean)
+        mean = exp(log_mean)
         total += scale * scale * (y[i] * log_mean - mean)
         slope[i], curve[i] = scale * (y[i] - mean), mean
     return total

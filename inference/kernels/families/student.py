@@ -2,6 +2,7 @@
 
 import math
 
+from bayesieve.inference.kernels.families.elementary import log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 from bayesieve.models.families.student import FREEDOM_PRIOR
@@ -22,7 +23,7 @@ def log_likelihood(
         residual, scale = y[i] - real_eta(data, eta, i), root(data, i)
         spread = 1 + residual * residual / (nu * noise)
         pull = (nu + 1) / (nu * noise * spread)
-        total += scale * scale * math.log(spread)
+        total += scale * scale * log(spread)
         slope[i], curve[i] = scale * pull * residual, pull * (nu + 1) / (nu + 3)
     return float(-0.5 * (nu + 1) * total)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from simulate import GRAPH, PATHWAYS, problem, without_the_occam_factor
+from simulate import GRAPH, PATHWAYS, problem, problem_in, without_the_occam_factor
 
 import bayesieve as bs
 from bayesieve.inference.kernels.types import Schedule
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
 Z = 4.5  # about 1,200 comparisons here: a right sampler passes all of them 99 times in 100
 
+BINARY, OTHERS = ["logit", "probit"], ["poisson", "negative-binomial", "student", "ordinal", "cox"]
 PRIORS = {
     "fixed": bs.FixedSize(2),
     "capped": bs.Uniform(max_size=2),
@@ -94,6 +95,22 @@ def test_each_family_with_a_fixed_and_a_learned_g(family, grouped, g):
     assert largest_z(bs.Model(X, y, groups if grouped else None, **options)) < Z
 
 
+def other_families():
+    """Each with every base prior and every score, of which the quick tests take one."""
+    for (f, family), (p, prior), grouped in product(*map(enumerate, (OTHERS, PRIORS)), (0, 1)):
+        score, is_quick = list(SCORES)[(f + p + grouped) % 4], p == f % 2 and not grouped
+        marks = () if is_quick else pytest.mark.slow
+        yield pytest.param(family, prior, score, grouped, marks=marks)
+
+
+@pytest.mark.parametrize(("family", "prior", "score", "grouped"), list(other_families()))
+def test_the_other_families(family, prior, score, grouped):
+    X, y, groups = problem_in(family)
+    options = {"family": family, "prior": PRIORS[prior], "knowledge": SCORES[score]}
+    model = bs.Model(X, y, groups if grouped else None, **options)
+    assert largest_z(model, bs.exact(model, precision=3e-3)) < Z
+
+
 # Joint moves only shift the always-in coefficients to make room for a column, so a sweep needs
 # one Hamiltonian step to reach them. Beside 26 effects, which are too many to move with β, the
 # moves of effects.py do that, and they alone draw the effects.
@@ -109,7 +126,7 @@ WITHOUT_A_LATENT = {
 
 @cache
 def enumerated(family, levels):
-    X, y, _ = problem(n=52, binary=True)
+    X, y, _ = problem(n=52, binary=True) if family in BINARY else problem_in(family, 52)
     groups = np.arange(52) % levels
     model = bs.Model(
         X[list("bcde")], y, groups, family=family, prior=bs.Uniform(2), variance_prior=(3, 2)
@@ -117,7 +134,9 @@ def enumerated(family, levels):
     return bs.exact(model, precision=3e-3)
 
 
-@pytest.mark.parametrize("family", ["logit", "probit"])
+@pytest.mark.parametrize(
+    "family", [*BINARY, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)]
+)
 @pytest.mark.parametrize("name", WITHOUT_A_LATENT)
 def test_each_move_alone_without_a_latent(name, family):
     levels, moves = WITHOUT_A_LATENT[name]

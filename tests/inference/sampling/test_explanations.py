@@ -35,7 +35,9 @@ def found_by_the_search(model):
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize("kind", hard_cases.KINDS)
 def test_the_search_finds_what_was_built_in(kind, binary):
-    model, explanations = hard_cases.build(kind, binary, grouped=True, seed=0)
+    model, explanations = hard_cases.build(
+        kind, "probit" if binary else "gaussian", grouped=True, seed=0
+    )
     found = found_by_the_search(model)
     assert set(explanations[0]) in found or kind in ("rivals with twins", "rivals at a fixed size")
     if "rival" in kind:
@@ -58,7 +60,7 @@ def test_the_search_sees_through_a_factor_of_many_levels():
 
 
 def test_the_search_respects_the_prior():
-    model, _ = hard_cases.build("total hides parts", False, False, 0)
+    model, _ = hard_cases.build("total hides parts", "gaussian", False, 0)
     assert found_by_the_search(model.replace(prior=bs.Uniform(2)))[0] >= {4}
     unlikely = bs.Bernoulli(np.where(np.arange(200) < 4, 1e-12, 0.01))
     assert found_by_the_search(model.replace(prior=unlikely))[0] == {4}
@@ -139,7 +141,7 @@ def without_relocation(monkeypatch):
 
 def test_an_unvisited_explanation_is_named_and_is_in_the_error(monkeypatch):
     without_relocation(monkeypatch)
-    model, _ = hard_cases.build("three that matter only together", False, False, 0)
+    model, _ = hard_cases.build("three that matter only together", "gaussian", False, 0)
     with pytest.warns(bs.BayesieveWarning, match=r"rival explanation \(0, 1, 2.*roughly 1\."):
         post = bs.sample(model, 300, 100, moves=NO_JUMPS, random_seed=0)
     assert post.pip[:3].max() < 0.1 and post.mcse[:3].min() > 0.8
@@ -147,7 +149,7 @@ def test_an_unvisited_explanation_is_named_and_is_in_the_error(monkeypatch):
 
 
 def test_a_run_does_not_stop_before_it_has_crossed_between_rivals(monkeypatch):
-    model, _ = hard_cases.build("well hidden rivals", False, False, 0)
+    model, _ = hard_cases.build("well hidden rivals", "gaussian", False, 0)
     extended = Run.extended
 
     def for_a_while(self, spread, count):
@@ -157,13 +159,13 @@ def test_a_run_does_not_stop_before_it_has_crossed_between_rivals(monkeypatch):
 
     monkeypatch.setattr(Run, "extended", for_a_while)
     post = bs.sample(model, chains=2, precision=0.05, moves=NO_JUMPS, random_seed=0)
-    right = hard_cases.right_answer(*hard_cases.build("well hidden rivals", False, False, 0))
+    right = hard_cases.right_answer(*hard_cases.build("well hidden rivals", "gaussian", False, 0))
     assert post.info["stopped"] == "interrupt" and any("rival" in text for text in post.warnings)
     assert ((post.pip - right).abs() < 3 * post.mcse + 0.01)[right.index].all()
 
 
 def test_chains_share_what_one_of_them_found(monkeypatch):
-    model, _ = hard_cases.build("well hidden rivals", False, False, 0)
+    model, _ = hard_cases.build("well hidden rivals", "gaussian", False, 0)
     target, both = to_target(model), first_search(to_target(model))
     state = Chain.start(np.random.default_rng(0), target, 0).state
     halves = [search(target, state, starts=[s], scout=False).for_jumps() for s in both.subsets()]
@@ -193,7 +195,7 @@ def drop_in(model, **sampling):
     "kind", ["rival triples", pytest.param("many signals", marks=pytest.mark.slow)]
 )
 def test_the_drop_in_term_searches_and_jumps_too(kind):
-    model, explanations = hard_cases.build(kind, False, False, 0)
+    model, explanations = hard_cases.build(kind, "gaussian", False, 0)
     post, right = drop_in(model, draws=1000, tune=300), hard_cases.right_answer(model, explanations)
     assert post.mcse[right.index].max() < 0.03
     assert ((post.pip - right) / np.hypot(post.mcse, 0.01)).abs().max() < Z
@@ -201,7 +203,7 @@ def test_the_drop_in_term_searches_and_jumps_too(kind):
 
 @pytest.mark.slow
 def test_an_untuned_drop_in_term_is_not_wrong_in_silence():
-    model, _ = hard_cases.build("three that matter only together", False, False, 0)
+    model, _ = hard_cases.build("three that matter only together", "gaussian", False, 0)
     post = drop_in(model, draws=300, tune=0)
     assert post.pip[0] < 0.1 and post.mcse[0] > 0.5 and "rival" in post.warnings[0]
 

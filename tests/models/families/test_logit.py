@@ -51,7 +51,7 @@ def test_a_new_levels_effect_is_integrated_to_the_stated_accuracy(variance):
     expected = integrate.quad_vec(
         lambda z: expit(eta + z * variance**0.5) * stats.norm.pdf(z), -9, 9
     )[0]
-    found = as_family("logit").mean(eta, np.full(len(eta), variance))
+    found = as_family("logit").predict(eta[None], np.full((1, len(eta)), variance), {})
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3)
 
 

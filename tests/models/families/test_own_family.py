@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from contents import same
 from own_family import NegativeBinomial
 from scipy import stats
-from simulate import problem
+from simulate import problem, problem_in
 
 import bayesieve as bs
 from bayesieve.inference.kernels import sweep
@@ -79,15 +79,17 @@ def test_the_parameter_reaches_pymc_and_arviz_alike():
         np.testing.assert_allclose(idata[group][name], ours.idata[group][name])
 
 
-def test_exact_refuses_a_family_with_a_parameter():
-    with pytest.raises(bs.InputError, match=r"negative-binomial family's .*'r'.*bs\.sample"):
-        bs.exact(MODEL)
+def test_exact_integrates_the_parameter_out():
+    post, expected = bs.exact(MODEL), on_a_grid()
+    assert post.pip["a"] == pytest.approx(expected[0], abs=1e-3)
+    drawn = post.idata["posterior"]["r"].to_numpy()
+    assert drawn.mean() == pytest.approx(expected[3], abs=5 * drawn.std() / drawn.size**0.5)
 
 
 def test_a_new_family_does_not_compile_the_sampler_again():
-    table, y, groups = problem(binary=True)
-    bs.sample(bs.Linear(table, y), 20, tune=20, chains=1)
+    bs.sample(bs.Linear(*problem()[:2]), 20, tune=20, chains=1)
     compiled = list(sweep.advance.signatures)
     for family in (*FAMILIES, NegativeBinomial()):
-        bs.sample(bs.Model(table, y, groups, family=family), 20, tune=20, chains=1)
+        data = problem_in(family if family in FAMILIES else "poisson")
+        bs.sample(bs.Model(*data, family=family), 20, tune=20, chains=1)
     assert compiled and sweep.advance.signatures == compiled

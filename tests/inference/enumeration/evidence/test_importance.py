@@ -97,7 +97,7 @@ def test_that_check_fails_on_a_planted_bug(monkeypatch):
 
 def test_the_fast_log_cdf_is_accurate_everywhere():
     eta = np.linspace(-45, 45, 200_001)
-    found = as_family("probit").summed_log_likelihood(np.ones(1), eta[:, None], {})
+    found = as_family("probit").quick_log_likelihood(np.ones(len(eta)), eta, {})
     assert_allclose(found, log_ndtr(eta), rtol=0, atol=2e-9)
 
 
