@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from bayesieve.models.families.base import Family
 from bayesieve.models.inputs import building
 from bayesieve.models.inputs.building import Knowledge
+from bayesieve.models.inputs.imputation import Rule
 from bayesieve.models.knowledge import KnowledgeRule, is_given
 from bayesieve.models.model import Regression, parts
 from bayesieve.models.priors import Prior
@@ -73,6 +74,10 @@ class Model(Regression):
         How many times each row counts. Whole weights give the result of repeated rows.
     offset
         A known part of each row's η, such as the log of its exposure or its library size.
+    impute
+        Fills a few empty cells of X, by "regression" on the most correlated columns or with the
+        column's "mean". The rule is learned from the training rows, without y, and `predict` and
+        each fold repeat it. By default an empty cell is an error.
 
     Examples
     --------
@@ -103,6 +108,7 @@ class Model(Regression):
         check_centring: bool = True,
         weights: Any = None,
         offset: Any = None,
+        impute: Rule | None = None,
     ) -> None:
         built = building.regression(**_given(locals()))
         super().__init__(**parts(built))
@@ -158,6 +164,7 @@ class Linear(Model):
         check_centring: bool = True,
         weights: Any = None,
         offset: Any = None,
+        impute: Rule | None = None,
     ) -> None:
         super().__init__(family="gaussian", **_given(locals()))
 
@@ -206,6 +213,7 @@ class ProbitMixed(Model):
         check_centring: bool = True,
         weights: Any = None,
         offset: Any = None,
+        impute: Rule | None = None,
     ) -> None:
         super().__init__(family="probit", **_given(locals()))
 

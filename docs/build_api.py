@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bayesieve as bs
 from bayesieve.inference.enumeration.result import ExactPosterior
+from bayesieve.inference.results.prediction import Predictor
 
 
 def signature(function):
@@ -41,7 +42,8 @@ def entries(name, item, level="##"):
         yield f"`{name.rpartition('.')[2]}{signature(item.__init__ if is_class else item)}`"
     yield markdown(inspect.getdoc(item) or "")
     if is_class and issubclass(item, bs.Posterior):
-        for key, member in vars(item).items():
+        members = vars(item) | (vars(Predictor) if item is bs.Posterior else {})
+        for key, member in members.items():
             documented = inspect.isfunction(member) or isinstance(
                 member, property | cached_property
             )

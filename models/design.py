@@ -12,6 +12,7 @@ from bayesieve.models.checks import Floats, InputError, Ints, warn
 from bayesieve.models.effects import RandomEffect
 from bayesieve.models.inputs import data, row_values
 from bayesieve.models.inputs.covariates import Covariates
+from bayesieve.models.inputs.imputation import Imputation
 from bayesieve.models.inputs.studies import Standardization, Studies
 from bayesieve.models.projection import Projection, Rows, first_independent
 
@@ -20,7 +21,7 @@ from bayesieve.models.projection import Projection, Rows, first_independent
 class Design:
     """The candidate columns X, the always-in columns, and the random effects' columns."""
 
-    X: pd.DataFrame  # a private copy of the input
+    X: pd.DataFrame  # a private copy of the input, with any gaps filled
     labelled: bool  # whether the user's rows had labels
     covariates: pd.DataFrame | None
     coding: Covariates
@@ -33,6 +34,12 @@ class Design:
     projection: Projection
     weights: Floats  # (n,): how many times each row counts
     is_relative: bool = False  # whether only differences of η count, so that W may be centred
+    imputation: Imputation | None = None
+
+    @cached_property
+    def given(self) -> pd.DataFrame:
+        """X with its gaps, from which a fold or a saved result imputes afresh."""
+        return self.X if self.imputation is None else self.X.mask(self.imputation.gaps.to_numpy())
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -121,9 +128,11 @@ class Design:
         rows = data.row_labels(X, *effects.tables(groups), covariates, offset)
         if rows is not None and len(rows) == len(frame):
             frame = frame.set_axis(rows)
+        studies, given = self.new_groups(groups, frame.index)
+        if self.imputation is not None:
+            frame = self.imputation.fill_new(frame, studies)
         frame = data.numeric("X_new", frame)
         W = self._new_covariates(covariates, frame.index)
-        studies, given = self.new_groups(groups, frame.index)
         factors = effects.on_new_rows(self.training.factors, self.effects, given, len(frame))
         values, columns = frame.to_numpy(), self.columns.get_indexer(frame.columns)
         if self.standardization is not None:
@@ -183,7 +192,7 @@ class Design:
         if self.standardization is not None:
             groups += (Studies(self.standardization.labels.iloc[rows].to_frame()),)
         return {
-            "X": self.X.iloc[rows],
+            "X": self.given.iloc[rows],
             "groups": groups,
             "covariates": None if self.covariates is None else self.covariates.iloc[rows],
             "offset": np.take(self.training.offset, rows) if self.has_offset else None,

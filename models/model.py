@@ -37,7 +37,7 @@ class Candidates:
     @property
     def X(self) -> pd.DataFrame:
         """The candidate columns, as given."""
-        return self.design.X
+        return self.design.given
 
     @property
     def columns(self) -> pd.Index:
@@ -111,6 +111,7 @@ class Candidates:
             "interactions": self.interactions,
             "weights": self.design.is_weighted and f"they add up to {self.design.count:,g}",
             "offset": self.design.has_offset,
+            "imputed": self.design.imputation and self.design.imputation.description,
         }
         return {name: value for name, value in every.items() if value}
 
@@ -150,6 +151,11 @@ class Regression(Candidates):
         """The study of each row, if X is standardised within them."""
         within = self.design.standardization
         return None if within is None else within.argument
+
+    @property
+    def impute(self) -> str | None:
+        """The rule that fills the empty cells of X, if there is one."""
+        return None if self.design.imputation is None else self.design.imputation.rule
 
     @property
     def weights(self) -> Floats | None:

@@ -28,12 +28,14 @@ class Rows:
     W: Floats  # (n, covariates), coded, on the user's scale
     factors: tuple[Factor, ...]
     offset: Floats | float = 0.0  # (n,), or one number for all
+    variance: float = 0.0  # that η has because some of X is estimated
 
     def take(self, some: slice) -> Rows:
         """A run of these rows."""
         factors = (replace(f, codes=f.codes[some], design=f.design[some]) for f in self.factors)
         offset = self.offset[some] if isinstance(self.offset, np.ndarray) else self.offset
-        return Rows(self.index[some], self.X[some], self.W[some], tuple(factors), offset)
+        X, W = self.X[some], self.W[some]
+        return Rows(self.index[some], X, W, tuple(factors), offset, self.variance)
 
 
 def independent(vectors: Floats, most: int | None = None) -> tuple[list[int], Floats]:

@@ -25,7 +25,8 @@ from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.results.effect_sizes import Included
-from bayesieve.inference.results.posterior import LEADING, Method, Posterior
+from bayesieve.inference.results.posterior import LEADING, Posterior
+from bayesieve.inference.results.prediction import Method
 from bayesieve.inference.results.records import record
 from bayesieve.inference.results.sources import chosen_tilt
 from bayesieve.inference.running.workers import core_count
@@ -272,7 +273,7 @@ class ExactPosterior(Posterior):
         return self._draws if method == "average" else self._drawn(DRAWS, method)
 
     def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats:
-        if not isinstance(self._integrator, Quadrature):
+        if rows.variance or not isinstance(self._integrator, Quadrature):
             return predict_quantiles(self.model, self._draws_for(method), rows, levels)
         subsets, weights = self._support if method == "average" else self._best(1)
         return (

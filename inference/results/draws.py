@@ -110,7 +110,7 @@ def with_products(model: Regression, draws: Draws, rows: Rows) -> tuple[Draws, F
     return replace(draws, beta=beta), term
 
 
-def _fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
+def fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
     """(S, n): the linear predictor without the random effects."""
     from scipy.sparse import csr_array
 
@@ -125,11 +125,11 @@ def _fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
 
 
 def linear_predictor(model: Regression, draws: Draws, rows: Rows) -> tuple[Floats, Floats]:
-    """(S, n) each: the linear predictor, and the variance that new levels add to it."""
+    """(S, n) each: the linear predictor, and the variance from new levels and absent columns."""
     random, variance = _random_part(model, draws, rows)
     if model.design.is_relative:  # as the columns are centred, so that the average row has η = 0
         random -= _average_effect(model, draws)[:, None]
-    return _fixed_part(model, draws, rows) + random + rows.offset, variance
+    return fixed_part(model, draws, rows) + random + rows.offset, variance + rows.variance
 
 
 def _average_effect(model: Regression, draws: Draws) -> Floats:
@@ -162,7 +162,7 @@ def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
     steps = np.vstack([np.zeros(k), np.diag(projection.w_sd)])
     X = np.broadcast_to(projection.mean, (k + 1, len(model.columns)))
     rows = Rows(pd.RangeIndex(k + 1), X, projection.w_mean + steps, ())
-    eta = _fixed_part(model, draws, rows)
+    eta = fixed_part(model, draws, rows)
     return eta[:, 0], (eta[:, 1:] - eta[:, :1]) / projection.w_sd
 
 

@@ -135,7 +135,7 @@ def pathway_table(
         "at_least": is_open & (1 - after < posterior.resolution / 2),
         "by_chance": by_chance(sizes, members),
         "leading": pd.Series(
-            [pip.index[at] if any_in else None for at, any_in in first], names, object
+            [pip.index[int(at)] if any_in else None for at, any_in in first], names, object
         ),
         "mcse": posterior.error,
         "prior_mcse": prior.error,

@@ -1,11 +1,11 @@
 """The result of either engine."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from bayesieve.inference.results import effect_sizes
 from bayesieve.inference.results.draws import Draws, linear_predictor
 from bayesieve.inference.results.findings import Findings
 from bayesieve.inference.results.influence import Influence
-from bayesieve.inference.results.predictive import draw_new_rows, survival_curves
+from bayesieve.inference.results.prediction import Predictor
 from bayesieve.inference.results.sources import SourceFit, knowledge_lines, knowledge_table
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import (
@@ -22,27 +22,20 @@ from bayesieve.models.checks import (
     Floats,
     InputError,
     Ints,
-    one_of,
     probability,
-    tails,
     warn,
     whole_number,
 )
 from bayesieve.models.model import Candidates, Regression
-from bayesieve.models.projection import Rows
 
 if TYPE_CHECKING:
     import xarray as xr
-
-type Method = Literal["average", "best"]
 
 LEADING = 20
 """How many columns a result shows by default."""
 
 _IN_OVERVIEW, _LEADING_PAIRED = 10, 100
 """The same for a printed result, and for `joint_inclusion`, whose table grows as the square."""
-
-_INTERVAL = ("mean", "lower", "upper")
 
 _SOME_MATTER = 0.01
 """The probability of the empty subset below which some column is said to matter."""
@@ -55,7 +48,7 @@ _AT_THE_CAP = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Posterior(ABC):
+class Posterior(Predictor):
     """The posterior over subsets, from `bs.sample` or `bs.exact`.
 
     Attributes
@@ -96,9 +89,6 @@ class Posterior(ABC):
         """Draws, ready for ArviZ."""
 
     @abstractmethod
-    def _pip(self) -> Floats: ...
-
-    @abstractmethod
     def _errors(self) -> dict[str, Array]:
         """mcse, ess and r_hat of every column, and whatever else `summary` should show."""
 
@@ -114,18 +104,8 @@ class Posterior(ABC):
     def _joint(self, columns: Ints) -> Floats: ...
 
     @abstractmethod
-    def _best(self, count: int) -> tuple[Ints, Floats]:
-        """The most probable subsets in order, and their probabilities."""
-
-    @abstractmethod
     def _weighted_subsets(self) -> tuple[Ints, Floats]:
         """Subsets whose weights sum to 1 and stand for the whole posterior."""
-
-    @abstractmethod
-    def _predict(self, rows: Rows, method: Method) -> Floats: ...
-
-    @abstractmethod
-    def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats: ...
 
     @abstractmethod
     def _curve(self, source: int) -> tuple[Floats, Floats]:
@@ -134,10 +114,6 @@ class Posterior(ABC):
     def _base_evidence(self) -> float:
         """The log evidence without knowledge, on the scale of `_curve`."""
         return 0.0
-
-    @abstractmethod
-    def _all_draws(self) -> Draws:
-        """Equally likely draws of all parameters."""
 
     @property
     @abstractmethod
@@ -298,152 +274,6 @@ class Posterior(ABC):
         self._warn_of(left_out)
         return sets
 
-    def predict(
-        self,
-        X: Any,
-        groups: Any = None,
-        covariates: Any = None,
-        method: Method = "average",
-        *,
-        offset: Any = None,
-    ) -> Any:
-        """The mean response of new samples, as a Series; for two classes, P(y = 1).
-
-        For ordered classes it is a table of their probabilities. For survival times it is the
-        hazard, relative to that of the average training sample.
-
-        Parameters
-        ----------
-        X
-            New samples. Columns are matched by name.
-        groups
-            Their groups, in the form used for training. The effect of a level that was not seen
-            in training, or of every level if this is None, is integrated over.
-        covariates
-            Their covariates, if the model has any.
-        method
-            "average" over all subsets, or use the "best" subset alone.
-        offset
-            Their offset, if the model has one. For counts, 0 gives the rate per unit of exposure.
-        """
-        rows = self._new_rows(X, groups, covariates, method, offset)
-        return self._labelled(self._predict(rows, method), rows)
-
-    def predict_interval(
-        self,
-        X: Any,
-        groups: Any = None,
-        covariates: Any = None,
-        method: Method = "average",
-        level: float = 0.95,
-        *,
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """`predict`, with a central interval: columns mean, lower and upper.
-
-        It is the predictive interval of a new y for a measurement, and the credible interval of
-        the prediction in the other families. Both include the effect of a new level. For ordered
-        classes each of the three has a column for each class.
-        """
-        rows = self._new_rows(X, groups, covariates, method, offset)
-        lower, upper = self._quantiles(rows, method, tails(level))
-        mean = self._predict(rows, method)
-        parts: list[pd.DataFrame] = [self._labelled(part, rows) for part in (mean, lower, upper)]
-        return pd.concat(parts, axis=1, keys=_INTERVAL)
-
-    def predict_survival(
-        self,
-        X: Any,
-        groups: Any = None,
-        covariates: Any = None,
-        *,
-        times: Any = None,
-        level: float | None = None,
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """Survival curves: the probability of no event by each time, one column per new sample.
-
-        Parameters
-        ----------
-        X, groups, covariates, offset
-            As for `predict`.
-        times
-            By default 0 and every time of an event in the training data.
-        level
-            With it, the table has three parts: "mean", and the "lower" and "upper" ends of a
-            central credible interval at each time. It covers the baseline hazard's uncertainty.
-
-        Examples
-        --------
-        >>> X = pd.DataFrame({"dose": [3, 1, 2, 2, 0, 1, 0, 0]})
-        >>> y = pd.DataFrame({"time": range(1, 9), "event": [1, 1, 1, 0, 1, 1, 0, 1]})
-        >>> post = bs.exact(bs.Model(X, y, family="cox"), precision=0.01)
-        >>> post.predict_survival(X.head(2), times=[0, 3, 6]).shape
-        (3, 2)
-        """
-        rows = self._new_rows(X, groups, covariates, "average", offset)
-        model, levels = cast(Regression, self.model), np.empty(0) if level is None else tails(level)
-        times, curves = survival_curves(model, self._all_draws(), rows, times, levels)
-        parts = [pd.DataFrame(part, pd.Index(times, name="time"), rows.index) for part in curves]
-        return parts[0] if level is None else pd.concat(parts, axis=1, keys=_INTERVAL)
-
-    def predict_draws(
-        self,
-        X: Any,
-        groups: Any = None,
-        covariates: Any = None,
-        draws: int = 1000,
-        random_seed: int | np.random.Generator | None = None,
-        *,
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """Posterior predictive draws of y: one row per draw, and one column per new sample.
-
-        A draw is joint over the samples, so it serves for a total or a maximum too: samples of
-        one new level share its effect. Classes are given as 0, 1, ... A survival time is inf if
-        it lies beyond the last event in the training data.
-
-        Parameters
-        ----------
-        X, groups, covariates, offset
-            As for `predict`. Without groups, each sample is of a new level of its own.
-        draws
-            How many.
-        random_seed
-            A seed gives the same draws.
-
-        Examples
-        --------
-        >>> cells, _, _ = bs.datasets.sachs()
-        >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"]))
-        >>> post.predict_draws(cells[["ERK", "PKA"]].head(3), draws=500).shape
-        (500, 3)
-        """
-        rows = self._new_rows(X, groups, covariates, "average", offset)
-        count, rng = whole_number("draws", draws, 1), np.random.default_rng(random_seed)
-        every = self._all_draws()
-        some = every.take(rng.choice(len(every.g), count, replace=count > len(every.g)))
-        values = draw_new_rows(cast(Regression, self.model), some, rows, groups, rng)
-        return pd.DataFrame(values, pd.RangeIndex(count, name="draw"), rows.index)
-
-    def classify(
-        self,
-        X: Any,
-        groups: Any = None,
-        covariates: Any = None,
-        undetermined: tuple[float, float] = (0.5, 0.5),
-        *,
-        offset: Any = None,
-    ) -> pd.Series:
-        """The most probable label of new samples; missing where P(y = 1) is `undetermined`."""
-        from bayesieve.inference.results.classification import classify
-
-        if not isinstance(self.model, Regression) or self.model.labels is None:
-            raise InputError("Only a model of classes classifies. Use predict.")
-        return classify(
-            self.predict(X, groups, covariates, offset=offset), self.model.labels, undetermined
-        )
-
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data."""
         from bayesieve.inference.results.storage import save
@@ -487,22 +317,6 @@ class Posterior(ABC):
             f"of size {cap}, and that size has probability {share:.2f}. More columns may matter. "
             "Fit without interactions to see, or give a prior with a larger max_size."
         ]
-
-    def _labelled(self, predicted: Floats, rows: Rows) -> Any:
-        if predicted.ndim == 1:
-            return pd.Series(predicted, rows.index, name="mean")
-        classes = pd.Index(cast(Regression, self.model).labels or (), name="class")
-        return pd.DataFrame(predicted, rows.index, classes)
-
-    def _new_rows(self, X: Any, groups: Any, covariates: Any, method: str, offset: Any) -> Rows:
-        one_of("method", method, ("average", "best"))
-        if not isinstance(self.model, Regression):
-            raise InputError(
-                "This result is one term of your own model, so it cannot predict the response. "
-                "Use pm.sample_posterior_predictive."
-            )
-        pip = self.pip.to_numpy()
-        return self.model.design.new_rows(X, groups, covariates, inclusion=pip, offset=offset)
 
     def _overview(self) -> tuple[list[str], pd.DataFrame]:
         chosen = knowledge_lines(self.sources)

@@ -36,6 +36,8 @@ def draw_new_rows(
             drawn = drawn @ np.linalg.cholesky(covariance).mT
         for term, values in enumerate(factor.design[new].T):
             eta[:, new] += draws.sigma[:, None] * drawn[:, level, term] * values
+    if rows.variance:
+        eta += np.sqrt(rows.variance) * rng.standard_normal(eta.shape)
     return model.family.draw(eta, family_parameters(model, draws, rng), rng)
 
 

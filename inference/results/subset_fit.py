@@ -31,6 +31,7 @@ class SubsetFit:
 
     log_evidence: float  # up to a constant that all subsets share, on the same rows
     by_row: Floats  # the log-likelihood at the mode, of a row that counts at most once
+    mode: Floats  # in units of their priors: the always-in, selected and random effects
 
 
 class SubsetFitter:
@@ -67,7 +68,7 @@ class SubsetFitter:
             height = -(weights.sum() - self.fixed.shape[1]) / 2 * np.log(squares)
         else:
             height = by_row.sum() - theta @ theta / 2
-        return SubsetFit(float(height - log_volume / 2), by_row / np.maximum(weights, 1))
+        return SubsetFit(float(height - log_volume / 2), by_row / np.maximum(weights, 1), theta)
 
     def _basis(self, subset: Ints) -> Floats:
         """(n, rank): orthonormal columns that span the subset's part of the design."""

@@ -6,7 +6,7 @@ from bayesieve.inference.averaging import Average, Weighting
 from bayesieve.inference.kernels.moves.slots import sample_prior
 from bayesieve.inference.sampling import prior_walk, target
 from bayesieve.models.checks import Ints
-from bayesieve.models.families.gaussian import Gaussian
+from bayesieve.models.families import as_family
 from bayesieve.models.model import Candidates
 
 _DRAWS, _MOVES_PER_DRAW = 50_000, 20
@@ -16,7 +16,7 @@ _DRAWS, _MOVES_PER_DRAW = 50_000, 20
 def prior_subsets(model: Candidates, weighting: Weighting) -> Ints:
     """One chain's draws, padded with -1. Its seed is fixed: the prior depends on no run."""
     n = len(model.X)
-    never_read = target.family_kernel(Gaussian(), np.zeros(n))
+    never_read = target.family_kernel(as_family("gaussian"), np.zeros(n))
     plain = target.term_target(model, never_read, np.empty((n, 0)))
     if isinstance(weighting, Average):
         tilted = target.averaged(plain, model.scores, target.joined_tables(model.scores), weighting)

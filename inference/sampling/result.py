@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from bayesieve.inference.averaging import Average
 from bayesieve.inference.results import draws as from_draws
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.effect_sizes import Included
-from bayesieve.inference.results.posterior import LEADING, Method, Posterior
+from bayesieve.inference.results.posterior import LEADING, Posterior
+from bayesieve.inference.results.prediction import Method
 from bayesieve.inference.results.records import record
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.sampling import diagnostics
@@ -184,23 +185,24 @@ class SampledPosterior(Posterior):
     def _best(self, count: int) -> tuple[Ints, Floats]:
         return self._visited[0][:count], self._visited[1][:count]
 
-    def _averaged(self, method: Method) -> tuple[Regression, Draws]:
-        model = cast(Regression, self.model)
+    def _draws_for(self, method: Method) -> Draws:
         if method == "average":
-            return model, self.draws
+            return self.draws
         best = (self.draws.subset == self._visited[0][0]).all(axis=1)
         if best.sum() < _FEWEST_OF_THE_BEST:
             raise InputError(
                 f"No subset stands out: the most visited has {best.sum()} of {len(best):,} draws. "
                 'Use method="average", or bs.refit on the columns that you choose.'
             )
-        return model, self.draws.take(best)
+        return self.draws.take(best)
 
     def _predict(self, rows: Rows, method: Method) -> Floats:
-        return from_draws.predict_mean(*self._averaged(method), rows)
+        return from_draws.predict_mean(self._regression(), self._draws_for(method), rows)
 
     def _quantiles(self, rows: Rows, method: Method, levels: Floats) -> Floats:
-        return from_draws.predict_quantiles(*self._averaged(method), rows, levels)
+        return from_draws.predict_quantiles(
+            self._regression(), self._draws_for(method), rows, levels
+        )
 
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         strengths, log_evidence = self.curves[source] if self.curves else np.empty((2, 0))

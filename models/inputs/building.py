@@ -14,7 +14,8 @@ from bayesieve.models.families import as_family
 from bayesieve.models.families.base import Family
 from bayesieve.models.inputs import data, origin, row_values
 from bayesieve.models.inputs.covariates import Covariates
-from bayesieve.models.inputs.studies import Standardization
+from bayesieve.models.inputs.imputation import Imputation, Rule
+from bayesieve.models.inputs.studies import Standardization, study_labels
 from bayesieve.models.knowledge import KNOWLEDGE_RULES, KnowledgeRule, Score
 from bayesieve.models.model import Candidates, Regression, parts
 from bayesieve.models.priors import FixedSize, Prior, cap_with_interactions, default_prior
@@ -73,6 +74,7 @@ def regression(
     check_centring: bool,
     weights: Any,
     offset: Any,
+    impute: Rule | None,
 ) -> Regression:
     """A whole model. See `bs.Model`."""
     family = as_family(family)
@@ -90,7 +92,7 @@ def regression(
         intercept_sd = positive_number("intercept_sd", given)
     beside = covariates, standardize_within, weights, offset
     rows = data.row_labels(X, y, *effects.tables(groups), *beside)
-    design = _design(X, rows, covariates, standardize_within, weights)
+    design = _design(X, rows, covariates, standardize_within, weights, impute)
     if design.is_weighted and (interactions or standardize_within is not None):
         other = "interactions=True" if interactions else "standardize_within="
         raise InputError(f"weights= does not go with {other}. Repeat the rows instead.")
@@ -138,7 +140,12 @@ def regression(
 
 
 def _design(
-    X: Any, rows: pd.Index | None, covariates: Any, within: Any = None, weights: Any = None
+    X: Any,
+    rows: pd.Index | None,
+    covariates: Any,
+    within: Any = None,
+    weights: Any = None,
+    impute: Rule | None = None,
 ) -> Design:
     """With an intercept, and with neither random effects nor products."""
     frame = data.as_frame("X", X)
@@ -146,6 +153,11 @@ def _design(
         raise InputError(f"X needs at least 3 rows and 1 column, but its shape is {frame.shape}.")
     if rows is not None and len(rows) == len(frame):
         frame = frame.set_axis(rows)
+    counts, imputation = row_values.weights(weights, frame.index, _FEWEST_ROWS), None
+    if impute is not None:
+        studies = None if within is None else study_labels(within, frame.index)
+        imputation = Imputation.learn(impute, frame, counts, studies)
+        frame = imputation.fill(frame, studies)
     frame = data.measurements("X", frame)
     table = frame.iloc[:, :0]
     if covariates is not None:
@@ -155,7 +167,6 @@ def _design(
             raise InputError("covariates takes one row of values per sample, not column names.")
         table = data.complete("covariates", data.aligned("covariates", covariates, frame.index))
     coding = Covariates.learn(table)
-    counts = row_values.weights(weights, frame.index, _FEWEST_ROWS)
     coded = coding.code(table)
     names = _spanning(coded[counts > 0], float(counts.sum()))
     W = coded[names].to_numpy()
@@ -176,6 +187,7 @@ def _design(
         training=Rows(frame.index, values, W, ()),
         projection=Projection.learn(values, W, counts if (counts != 1).any() else None),
         weights=counts,
+        imputation=imputation,
     )
 
 
@@ -249,6 +261,7 @@ def _with_priors(
     if len(set(names)) < len(names):
         raise InputError(f"Sources share a name ({listing(names)}). Give each its own name=.")
     messages = [] if design.standardization is None else design.standardization.scales.warnings()
+    messages += [] if design.imputation is None else design.imputation.warnings()
     messages += advice.constant_columns(design.columns, design.projection)
     messages += advice.poor_matches(scores, p)
     return Candidates(

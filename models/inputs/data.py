@@ -150,9 +150,11 @@ def _refuse_cells(name: str, frame: pd.DataFrame, bad: Any) -> None:
         columns, rows = frame.columns[bad.any(axis=0)], frame.index[bad.any(axis=1)]
         unnamed = frame.columns.equals(pd.RangeIndex(1))
         where = "" if unnamed else f"column {listing(columns)}, "
+        has_rule = name in ("X", "X_new") and frame.isna().any(axis=None)
+        how = ' (a bs.Model does, with impute="regression")' if has_rule else ""
         raise InputError(
             f"{name} has missing or infinite values in {where}rows {listing(rows)}. "
-            "Impute them, or drop those rows or columns."
+            f"Impute them{how}, or drop those rows or columns."
         )
 
 

@@ -27,12 +27,9 @@ class Standardization:
     @classmethod
     def of(cls, given: Any, X: pd.DataFrame) -> Standardization:
         """From the argument `standardize_within`."""
+        labels = study_labels(given, X.index)
         if isinstance(given, Scales):
-            labels = pd.Series(ALREADY_SCALED, X.index, name=given.name)
             return cls(given.of_columns(X.columns), labels, learned=False)
-        if pd.api.types.is_scalar(given):
-            raise InputError(f"standardize_within takes one label per row, not {given!r}.")
-        labels = data.vector("standardize_within", given, X.index)
         return cls(Scales.learn(X, labels), labels, learned=True)
 
     @property
@@ -80,6 +77,15 @@ class Standardization:
             f"This model standardises X within {self.scales.name!r}. Give raw values, and each "
             f"new row's {self.scales.name} in groups={where}."
         )
+
+
+def study_labels(given: Any, rows: pd.Index) -> pd.Series:
+    """Of the training rows, from the argument `standardize_within`."""
+    if isinstance(given, Scales):
+        return pd.Series(ALREADY_SCALED, rows, name=given.name)
+    if pd.api.types.is_scalar(given):
+        raise InputError(f"standardize_within takes one label per row, not {given!r}.")
+    return data.vector("standardize_within", given, rows)
 
 
 def standardize_within(X: Any, groups: Any) -> pd.DataFrame:
