@@ -1,8 +1,11 @@
 """The ways to build a model: `bs.Model` for any family, and the two papers' models by name."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 from bayesieve.models.families.base import Family
+from bayesieve.models.formulas.arguments import from_formula
+from bayesieve.models.formulas.syntax import Formula
 from bayesieve.models.inputs import building
 from bayesieve.models.inputs.building import Knowledge
 from bayesieve.models.inputs.imputation import Rule
@@ -29,7 +32,8 @@ class Model(Regression):
     Parameters
     ----------
     X
-        The candidate columns: a pandas, Polars or AnnData table, or an array.
+        The candidate columns: a pandas, Polars or AnnData table, or an array. A text or
+        categorical column is a factor, whose levels enter and leave together.
     y
         The response. A Series is matched to X by row label. For "cox" it is two columns, the
         time and the event.
@@ -74,6 +78,9 @@ class Model(Regression):
         How many times each row counts. Whole weights give the result of repeated rows.
     offset
         A known part of each row's η, such as the log of its exposure or its library size.
+    terms
+        `{name: columns}`: further sets of columns that enter and leave together. The prior, the
+        knowledge and the inclusion probabilities count each as one, by its name.
     impute
         Fills a few empty cells of X, by "regression" on the most correlated columns or with the
         column's "mean". The rule is learned from the training rows, without y, and `predict` and
@@ -109,9 +116,46 @@ class Model(Regression):
         weights: Any = None,
         offset: Any = None,
         impute: Rule | None = None,
+        terms: Any = None,
     ) -> None:
         built = building.regression(**_given(locals()))
         super().__init__(**parts(built))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        always: str | Iterable[str] = (),
+        heredity: bool = True,
+        **options: Any,
+    ) -> Self:
+        """A model whose candidates are the terms of a formula. It predicts from a plain table.
+
+        Parameters
+        ----------
+        formula
+            Such as "y ~ a * b + bs(age, df=4) + offset(log(years)) + (1 + a | site)". A dot stands
+            for all other columns. For survival times, write "time + event ~ ." or
+            "Surv(time, event) ~ .".
+        data
+            A table with every column that the formula names.
+        always
+            Terms that are in every model, such as "age + sex" or ["age", "sex"].
+        heredity
+            Whether an interaction enters only together with its main effects.
+        **options
+            As for `Model`. `weights`, `offset` and `standardize_within` may name a column.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> model = bs.Model.from_formula("AKT ~ bs(ERK, df=4) + PKA * RAF", cells)
+        >>> list(model.columns)
+        ['bs(ERK, df=4)', 'PKA', 'RAF', 'PKA:RAF']
+        """
+        return cls(**from_formula(formula, data, always, heredity, options))
 
     def to_pymc(self) -> pm.Model:
         """The model as a `pm.Model`, on which a bare `pm.sample()` finds the selection step."""
@@ -123,6 +167,8 @@ class Model(Regression):
     def settings(self) -> dict[str, object]:
         """What describes the model to a reader."""
         named = {"family": self.family.name} if "family" in self.arguments() else {}
+        if isinstance(self.terms, Formula):
+            named["formula"] = self.terms.text
         rule = {} if is_given(self.scores) else {"knowledge rule": self.knowledge_rule}
         return named | super().settings() | rule
 
@@ -165,6 +211,7 @@ class Linear(Model):
         weights: Any = None,
         offset: Any = None,
         impute: Rule | None = None,
+        terms: Any = None,
     ) -> None:
         super().__init__(family="gaussian", **_given(locals()))
 
@@ -214,6 +261,7 @@ class ProbitMixed(Model):
         weights: Any = None,
         offset: Any = None,
         impute: Rule | None = None,
+        terms: Any = None,
     ) -> None:
         super().__init__(family="probit", **_given(locals()))
 

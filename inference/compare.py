@@ -17,7 +17,6 @@ from bayesieve.inference.sampling.result import SampledPosterior
 from bayesieve.models.checks import Floats, InputError, Ints, held_warnings, listing, warn
 from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.priors import FixedSize, default_prior
-from bayesieve.models.projection import first_independent
 
 MOST_SUBSETS = 30
 """How many of the most visited subsets are checked."""
@@ -132,7 +131,10 @@ def _differences(ours: Candidates, theirs: Regression, averaged: bool) -> list[s
 
     own = np.arange(len(order))
     same = {
-        "X or covariates": close(ours.design.matrix(), theirs.design.matrix(order)[:, rows]),
+        "X or covariates": close(
+            ours.design.matrix(), theirs.design.matrix(theirs.design.terms.columns(order))[:, rows]
+        ),
+        "terms": _structure(ours) == _structure(theirs),
         "prior": close(ours.subset_prior.by_size, theirs.subset_prior.by_size)
         and close(ours.subset_prior.by_column, theirs.subset_prior.by_column[order]),
         "g": ours.slab == theirs.slab,
@@ -159,6 +161,15 @@ def _differences(ours: Candidates, theirs: Regression, averaged: bool) -> list[s
     return [name for name, agrees in same.items() if not agrees]
 
 
+def _structure(model: Candidates) -> dict[Any, tuple[int, set[Any]]]:
+    """By name: each term's number of columns, and the terms that it needs."""
+    terms, names = model.design.terms, model.columns
+    return {
+        names[at]: (int(terms.widths(np.array(at))), set(names[parents[parents >= 0]]))
+        for at, parents in enumerate(terms.parents)
+    }
+
+
 def _same_knowledge(ours: list[Any], theirs: list[Any], averaged: bool) -> bool:
     """The enumerator gives any one of its sources at any strength, but an average needs all."""
     if averaged and len(ours) != len(theirs):
@@ -168,7 +179,7 @@ def _same_knowledge(ours: list[Any], theirs: list[Any], averaged: bool) -> bool:
 
 def _by_subset(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
     distinct, which, counts = np.unique(
-        mcmc.draws.subset, axis=0, return_inverse=True, return_counts=True
+        mcmc.subsets, axis=0, return_inverse=True, return_counts=True
     )
     which = which.reshape(mcmc.run.chains, -1)
     arrived = np.diff(which, axis=1, prepend=-1) != 0
@@ -213,7 +224,11 @@ def _explanations(mcmc: SampledPosterior, model: Regression) -> list[tuple[int, 
         columns = np.append(own, leading[~np.isin(leading, own)])
         size = max(len(own), model.sizes[0])
         subsets.append(
-            tuple(np.sort(first_independent(model.design.matrix, columns, size)).tolist())
+            tuple(
+                np.sort(
+                    model.design.terms.first_independent(model.design.matrix, columns, size)
+                ).tolist()
+            )
         )
     return subsets
 
@@ -226,6 +241,24 @@ def _neighbours(
     smaller = [subset[:slot] + subset[slot + 1 :] for slot in range(len(subset))]
     larger = [tuple(sorted((*base, *other[:1]))) for base in (subset, *smaller)]
     return [s for s in dict.fromkeys(smaller + larger) if len(s) in model.sizes and s != subset]
+
+
+def _only(model: Regression, names: pd.Index) -> dict[str, Any]:
+    """The arguments that leave these candidates alone. Terms are passed as they were coded."""
+    design = model.design
+    if not design.x_coding.recodes:
+        return {"X": model.X[names]}
+    terms = {
+        name: design.coded[design.owners == at]
+        for name, at in zip(names, model.positions(names), strict=True)
+    }
+    rows, kept = design.training, np.isin(design.owners, model.positions(names))
+    return {
+        "X": pd.DataFrame(rows.X[:, kept], rows.index, design.coded[kept]),
+        "terms": terms,
+        "covariates": pd.DataFrame(rows.W, rows.index, design.covariate_names),
+        "standardize_within": None,
+    }
 
 
 def _leading_alone(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
@@ -241,7 +274,7 @@ def _leading_alone(mcmc: SampledPosterior, model: Regression) -> pd.DataFrame:
     size = min(_LEADING_SIZE, model.sizes[-1])
     prior = FixedSize(size) if fixed else default_prior(len(columns), size)
     with held_warnings():
-        small = model.replace(X=model.X[columns], prior=prior, knowledge=None)
+        small = model.replace(**_only(model, columns), prior=prior, knowledge=None)
     sampled = engines.fit(small, "sample", random_seed=0)
     assert isinstance(sampled, SampledPosterior)
     return _by_column(sampled, enumerate_all(small, progressbar=False, precision=_PRECISION))

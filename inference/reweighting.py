@@ -61,7 +61,7 @@ def _under_prior(post: Posterior, new: SubsetPrior) -> Estimate | None:
         return np.asarray(new.by_size[sizes] - old.by_size[sizes] + by_column)
 
     if isinstance(post, SampledPosterior):
-        logs = log_ratio(post.draws.subset)
+        logs = log_ratio(post.subsets)
         # An explanation that the search found may matter under the new prior, though never drawn.
         rivals = post.explanations[np.isin((post.explanations >= 0).sum(axis=1), old.sizes)]
         limit = logsumexp(logs) + np.log(_HEAVIEST / len(logs))
@@ -84,7 +84,7 @@ def _by_column(subsets: Ints, weights: Floats, p: int) -> Floats:
 
 
 def _from_draws(post: SampledPosterior, logs: Floats) -> Estimate | None:
-    subsets, weights, p = post.draws.subset, softmax(logs), len(post.pip)
+    subsets, weights, p = post.subsets, softmax(logs), len(post.pip)
     effective = 1 / (weights @ weights) / len(weights)
     if weights.max() * len(weights) > _HEAVIEST or effective < _LEAST_EFFECTIVE:
         return None

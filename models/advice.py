@@ -43,9 +43,8 @@ _MATTERS = 0.1
 """A column moves the predictions if its inclusion probability is at least this."""
 
 
-def constant_columns(columns: pd.Index, projection: Projection) -> list[str]:
+def constant_columns(constant: pd.Index, projection: Projection) -> list[str]:
     """Columns that cannot be selected."""
-    constant = columns[np.isinf(projection.length)]
     if not len(constant):
         return []
     why = "constant, or explained by the covariates" if projection.w_mean.size else "constant"

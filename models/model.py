@@ -18,6 +18,7 @@ from bayesieve.models.inputs import data
 from bayesieve.models.inputs.studies import Studies
 from bayesieve.models.knowledge import KnowledgeRule, Score, ScoreTable
 from bayesieve.models.priors import Prior, SubsetPrior
+from bayesieve.models.projection import independent
 from bayesieve.models.slabs import Slab
 
 
@@ -41,8 +42,13 @@ class Candidates:
 
     @property
     def columns(self) -> pd.Index:
-        """Their names."""
+        """The candidates' names. A term of several columns has one."""
         return self.design.columns
+
+    @property
+    def terms(self) -> Any:
+        """The argument `terms`, or the formula."""
+        return self.design.x_coding.argument
 
     @property
     def covariates(self) -> pd.DataFrame | None:
@@ -84,10 +90,21 @@ class Candidates:
             raise InputError(f"The model has no columns {listing(wanted[positions < 0])}.")
         return positions
 
+    def allows(self, columns: Ints) -> bool:
+        """Whether these coded columns are whole, independent terms, which the prior allows."""
+        if not np.isin(columns, np.arange(len(self.design.coded))).all():
+            return False
+        return (
+            np.array_equal(np.sort(columns), self.design.terms.completed(columns))
+            and len(self.design.terms.held(columns)) in self.sizes
+            and len(independent(self.design.matrix(columns))[0]) == len(columns)
+        )
+
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments that build this very model again, whatever the defaults become."""
         return {
-            name: getattr(self, name) for name in ("X", "prior", "g", "covariates", "knowledge")
+            name: getattr(self, name)
+            for name in ("X", "prior", "g", "covariates", "knowledge", "terms")
         }
 
     def settings(self) -> dict[str, object]:
@@ -99,9 +116,11 @@ class Candidates:
         groups = [f"{factor.name} ({len(factor.levels):,} levels)" for factor in self.factors]
         per_column = self.subset_prior.by_column.any()
         within = self.design.standardization
+        wide = self.columns[np.bincount(self.design.owners) > 1]
         every = {
             "samples": f"{len(self.X):,}",
             "columns": f"{len(self.columns):,}",
+            "terms of several columns": listing(wide),
             "prior": "Bernoulli, one probability per column" if per_column else self.prior,
             "g": self.g,
             "covariates": ", ".join(self.design.covariate_names),

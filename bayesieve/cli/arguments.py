@@ -81,6 +81,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_offset(add)
     add("--groups", **names, help="a random intercept for each, such as the study")
     add("--covariates", **names, help="always in the model")
+    add("--factors", **names, help="candidates whose numbers are labels, as text always is")
     add("--exclude", **names, help="left out")
     add("--drop-incomplete", choices=("rows", "columns"), help="leave out those with gaps")
     add("--standardize-within", metavar="COLUMN", help="scale the candidates within each level")

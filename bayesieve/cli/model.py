@@ -19,7 +19,7 @@ from bayesieve.cli.inputs import (
 from bayesieve.io.words import ID_NAME
 from bayesieve.models.checks import InputError, listing, warn, whole_number
 from bayesieve.models.families import as_family, suggested
-from bayesieve.models.inputs import data
+from bayesieve.models.inputs.categories import with_categories
 from bayesieve.models.inputs.labels import Levels
 from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Regression
@@ -48,8 +48,12 @@ def build_model(options: Namespace) -> Regression:
         rows = _dropped("rows", X.isna().any(axis=1) | used.isna().any(axis=1))
         X, known = X.drop(rows), known.drop(rows)
     check_codes(options, X, known[[*outcome, *options.covariates]])
-    X = data.measurements("X", X)
-    if options.id is None and table.index.dtype.kind in "iu" and table.columns[0] in X:
+    X = with_categories("X", X.astype(dict.fromkeys(take(X, options.factors), "category")))
+    if (
+        options.id is None
+        and table.index.dtype.kind in "iu"
+        and table.columns[0] in X.select_dtypes(float)
+    ):
         _refuse_ids(X.iloc[:, 0])
     y = known[outcome] if options.event else _one_column(known[options.response], options.order)
     shared: dict[str, Any] = {

@@ -33,13 +33,15 @@ def predict(options: Namespace) -> int:
             ]
         )
     X, known = read_samples(options, ids=model.X.index.name)
-    X = data.same_columns(str(options.table), X, model.columns)
+    X = data.same_columns(str(options.table), X, model.X.columns)
     new: dict[str, Any] = {"X": X, "groups": _groups(model, known)}
     if model.covariates is not None:
         names = model.covariates.columns
         new["covariates"] = take(known, list(map(str, names))).set_axis(names, axis=1)
     check_codes(options, X, new.get("covariates"))
     new["offset"] = read_offset(options, known)
+    if new["offset"] is None:
+        new["offset"] = model.design.x_coding.offset(known)
     if model.design.has_offset and new["offset"] is None:
         raise InputError("This model has an offset. Name its column with --offset or --exposure.")
     table = _predictions(post, model, new, options.times)

@@ -85,7 +85,8 @@ def integrate(
 ) -> Integrals:
     """The integrals of every subset, in the order of a `Listed` plan."""
     integrator = integrator_for(model)
-    subsets = Listed.of(len(model.columns), visited_sizes(model), layout).rows
+    held = Listed.of(len(model.columns), visited_sizes(model), layout).rows
+    subsets = model.design.terms.columns(held)
     count, width = subsets.shape
     if isinstance(integrator, Quadrature) and count * integrator.nodes > MOST_NODES:
         raise InputError(
@@ -95,7 +96,8 @@ def integrate(
         )
     if not runner.state:
         none = Integrals(np.full(count, -np.inf), np.zeros(count), np.zeros((count, 2, width)))
-        possible = (subsets >= 0).sum(axis=1) <= model.sizes[-1]
+        possible = ((held >= 0).sum(axis=1) <= model.sizes[-1]) & model.design.terms.allows(held)
+        possible &= (subsets >= 0).sum(axis=1) <= model.design.most_rank
         wanted = np.where(possible, FIRST_POINTS, 0)
         runner.state = vars(none) | {"points": np.zeros(count, int), "wanted": wanted}
     while True:
@@ -111,7 +113,7 @@ def integrate(
 
 
 def integrator_for(model: Regression, subsets: Ints | None = None) -> Integrator:
-    """What integrates, and draws, the parameters given a subset: any, or one of those listed."""
+    """What integrates, and draws, the parameters given coded columns: any, or a listed row."""
     return Quadrature(model, subsets) if model.family.is_conjugate else Importance(model)
 
 

@@ -20,7 +20,7 @@ MOST_WITH_PRODUCTS = {2: 2**36, 3: 2**33, 4: 2**30, 5: 2**27, 6: 2**24, 7: 2**21
 
 def closed_form(model: Regression) -> bool:
     """Whether the evidence is cheap enough to stream. Otherwise it is integrated, and kept."""
-    return model.family.is_conjugate and not model.factors
+    return model.family.is_conjugate and not model.factors and model.design.terms.is_plain
 
 
 def visited_sizes(model: Regression) -> range:

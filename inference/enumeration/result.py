@@ -104,7 +104,18 @@ class ExactPosterior(Posterior):
         if self.average is not None:
             return posterior_sums(self.tallies, self.average)[0]
         tilt = chosen_tilt(self.sources)
-        return float(log_evidence(self.tallies[tilt.source], np.array([tilt.strength]))[0])
+        over_all = log_evidence(self.tallies[tilt.source], np.array([tilt.strength]))[0]
+        return float(over_all) - self._log_prior_allowed()
+
+    def _log_prior_allowed(self) -> float:
+        """Of the subsets in which every interaction has its main effects."""
+        terms, prior = self.model.design.terms, self.model.subset_prior
+        if not terms.parents.size:
+            return 0.0
+        plan = self._revisit.enumeration.plan
+        blocks = (plan[number] for number in range(len(plan)))
+        logs = [block.log_prior(prior)[0, terms.allows(block.heads)] for block in blocks]
+        return float(np.logaddexp.reduce(np.concatenate(logs)))
 
     @property
     def log_evidence_error(self) -> float:
@@ -190,10 +201,11 @@ class ExactPosterior(Posterior):
     @cached_property
     def _moments(self) -> Floats:
         """(2, p): the first two moments of the coefficients on `model.design.matrix()`."""
-        evidence, p = self._revisit.enumeration.evidence, len(self.model.columns)
+        evidence, p = self._revisit.enumeration.evidence, len(self.model.design.coded)
         if self.integrals is not None:
             weighted = self.integrals.moments * self._listed.weights[:, None, None]
-            return np.array([self._listed.by_column(weighted[:, power], p) for power in (0, 1)])
+            listed = replace(self._listed, subsets=self._coded(self._listed.subsets))
+            return np.array([listed.by_column(weighted[:, power], p) for power in (0, 1)])
         assert isinstance(evidence, LinearEvidence)
         scale = np.linalg.norm(self.model.residual) ** np.array([[1], [2]])
         return np.asarray(scale * self._revisit.average(evidence.moments) * np.ones(p))
@@ -208,18 +220,23 @@ class ExactPosterior(Posterior):
     @cached_property
     def _included(self) -> Included:
         rng = np.random.default_rng([self.run.random_seed, 1])  # not the stream of `_draws`
-        pip = self.pip.to_numpy()
-        return topped_up(Included.of(self._draws), pip, self._support, self._integrator, rng)
+        pip, (subsets, weights) = self.pip.to_numpy()[self.model.design.owners], self._support
+        support = self._coded(subsets), weights
+        return topped_up(Included.of(self._draws), pip, support, self._integrator, rng)
+
+    def _coded(self, subsets: Ints) -> Ints:
+        """Subsets of the candidates as those of their columns, which is how they are fitted."""
+        return self.model.design.terms.columns(subsets)
 
     def _draws_near(self, subset: Ints) -> Draws:
-        subsets = np.tile(subset if len(subset) else -1, (_DRAWS_NEAR, 1))
+        subsets = np.tile(self._coded(subset) if len(subset) else -1, (_DRAWS_NEAR, 1))
         return self._integrator.draws(subsets, np.random.default_rng(self.run.random_seed))
 
     def _drawn(self, count: int, method: Method = "average") -> Draws:
         rng = np.random.default_rng(self.run.random_seed)
         if method == "best":
-            return self._integrator.draws(self._best(1)[0].repeat(count, axis=0), rng)
-        return self._integrator.draws(self._revisit.sample(count, rng), rng)
+            return self._integrator.draws(self._coded(self._best(1)[0]).repeat(count, axis=0), rng)
+        return self._integrator.draws(self._coded(self._revisit.sample(count, rng)), rng)
 
     def _pip(self) -> Floats:
         return posterior_sums(self.tallies, self._weighting)[1]
@@ -259,10 +276,10 @@ class ExactPosterior(Posterior):
     def _linear_mean(self, integrator: Quadrature, rows: Rows, method: Method) -> Floats:
         evidence = self._revisit.enumeration.evidence
         if method == "best":
-            return integrator.predict(self._best(1)[0], np.ones(1), rows)
+            return integrator.predict(self._coded(self._best(1)[0]), np.ones(1), rows)
         if not isinstance(evidence, LinearEvidence):
             kept, weights = at_most(self._listed.weights, len(self._listed.weights))
-            return integrator.predict(self._listed.subsets[kept], weights, rows)
+            return integrator.predict(self._coded(self._listed.subsets[kept]), weights, rows)
         fixed: Floats = self.model.design.fixed(rows) @ integrator.fixed_estimate
         if isinstance(evidence, ProductEvidence):
             term = self._revisit.average(partial(evidence.term, rows=rows))
@@ -277,7 +294,8 @@ class ExactPosterior(Posterior):
             return predict_quantiles(self.model, self._draws_for(method), rows, levels)
         subsets, weights = self._support if method == "average" else self._best(1)
         return (
-            self._integrator.quantiles(subsets, weights / weights.sum(), rows, levels) + rows.offset
+            self._integrator.quantiles(self._coded(subsets), weights / weights.sum(), rows, levels)
+            + rows.offset
         )
 
     def _base_evidence(self) -> float:

@@ -16,10 +16,12 @@ def weigh(
     model: Regression, subsets: Ints, weighting: Weighting | None = None, points: int = POINTS
 ) -> tuple[Floats, Floats]:
     """The probability of each sorted, padded subset among these, and its error."""
-    found = integrator_for(model, subsets).integrate(subsets, points, np.random.default_rng(0))
+    columns = model.design.terms.columns(subsets)
+    found = integrator_for(model, columns).integrate(columns, points, np.random.default_rng(0))
     prior, used = model.subset_prior, subsets >= 0
     logs = found.log_evidence + prior.by_size[used.sum(axis=1)]
     logs += np.where(used, prior.by_column[subsets], 0).sum(axis=1)
+    logs[~model.design.terms.allows(subsets)] = -np.inf
     if weighting is not None and model.scores:
         scores = [
             np.array([model.scores[source].of(row[row >= 0]) for row in subsets])

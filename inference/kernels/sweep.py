@@ -14,6 +14,7 @@ from bayesieve.inference.kernels.moves import (
     jump,
     parameters,
     scales,
+    terms,
 )
 from bayesieve.inference.kernels.moves.hamiltonian import hamiltonian_step
 from bayesieve.inference.kernels.moves.published import published_moves
@@ -26,7 +27,7 @@ from bayesieve.inference.kernels.types import (
     Target,
     Trace,
 )
-from bayesieve.models.checks import Floats
+from bayesieve.models.checks import Floats, Ints
 
 
 @kernel
@@ -40,18 +41,21 @@ def _gibbs(
     factor: Floats,
     saved: Floats,
     jumps: int,
+    layout: Ints | None,
 ) -> None:
     """Baragatti's sweep. Whatever a move integrates out is redrawn before it is used again."""
     if not target.family.quadratic:
         conditionals.draw_latent(rng, target, state)
     work = collapsed.regress(target, state, factor)
-    collapsed.collapsed_moves(
-        rng, target, proposal, state, work, saved, schedule.collapsed, schedule.tries
-    )
+    moves, tries = schedule.collapsed, schedule.tries
+    if layout is None:
+        collapsed.collapsed_moves(rng, target, proposal, state, work, saved, moves, tries)
+    else:
+        terms.collapsed_term_moves(rng, target, proposal, state, work, moves, tries)
     if schedule.redraw and rng.random() < schedule.redraw:
-        redraw(rng, target, proposal, state, work)
+        redraw(rng, target, proposal, state, work, layout)
     for _ in range(jumps):
-        jump.collapsed_jump(rng, target, found, state, work)
+        jump.collapsed_jump(rng, target, found, state, work, layout)
     if schedule.published:
         published_moves(rng, target, state, work, schedule.published, schedule.swap)
     if target.learns_noise or len(target.slab.log_density):
@@ -85,6 +89,7 @@ def _joint(
     gram: Floats,
     metric: Floats,
     saved: Floats,
+    layout: Ints | None,
 ) -> float:
     """The moves under the likelihood itself. Returns the Hamiltonian steps' summed acceptance."""
     acceptance = 0.0
@@ -92,11 +97,16 @@ def _joint(
         work = joint.enter(target, proposal, state, gram, metric)
         rounds = max(1, schedule.hamiltonian)
         for _ in range(rounds):
-            moves = schedule.joint // rounds
-            joint.joint_moves(rng, target, proposal, state, work, saved, moves, schedule.tries)
+            moves, tries = schedule.joint // rounds, schedule.tries
+            if layout is None:
+                joint.joint_moves(rng, target, proposal, state, work, saved, moves, tries)
+            else:
+                terms.joint_term_moves(rng, target, proposal, state, work, moves, tries)
             if schedule.hamiltonian:
                 acceptance += hamiltonian_step(rng, target, proposal, state, work)
         joint.leave(target, state, work)
+    if layout is not None:
+        terms.fitted_term_moves(rng, target, proposal, state, schedule.fitted)
     for _ in range(schedule.rescale):
         if len(target.slab.log_density):
             scales.rescale_slab(rng, target, state)
@@ -114,8 +124,12 @@ def advance(
     schedule: Schedule,
     state: State,
     trace: Trace,
+    layout: Ints | None,
 ) -> None:
-    """Fill `trace` with draws. Its subsets come in any order, and its padding is left alone."""
+    """Fill `trace` with draws. Its subsets come in any order, and its padding is left alone.
+
+    `layout` is the target's, or None if that is empty.
+    """
     room, fixed = len(target.companions) + len(state.subset), target.factors.effects[0]
     gram, metric, saved = np.empty((room, room)), np.empty((room, room)), np.empty((2, room + 3))
     rivals = len(found.log_mass) > 1
@@ -125,14 +139,16 @@ def advance(
             may_jump = rivals and sweep % schedule.jump_every == 0
             if schedule.gibbs:
                 jumps = schedule.collapsed_jumps if may_jump else 0
-                _gibbs(rng, target, proposal, found, schedule, state, gram, saved[0], jumps)
+                _gibbs(rng, target, proposal, found, schedule, state, gram, saved[0], jumps, layout)
             else:
                 _without_a_latent(rng, target, proposal, state)
             conditionals.draw_covariances(rng, target.factors, state)
             if schedule.joint_chance == 1 or rng.random() < schedule.joint_chance:
-                acceptance += _joint(rng, target, proposal, schedule, state, gram, metric, saved)
+                acceptance += _joint(
+                    rng, target, proposal, schedule, state, gram, metric, saved, layout
+                )
                 for _ in range(schedule.joint_jumps if may_jump else 0):
-                    jump.joint_jump(rng, target, found, state)
+                    jump.joint_jump(rng, target, found, state, layout)
         if schedule.gibbs and not target.family.quadratic:
             conditionals.draw_latent(rng, target, state)
         linalg.copy(trace.subset[draw, : state.size[0]], state.subset)

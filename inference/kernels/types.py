@@ -2,6 +2,9 @@
 
 Shapes use n rows, p candidate columns, k companions and K slots. Companions are the always-in
 columns and the small random-effect factors, whose coefficients move together with β.
+
+Where columns come in terms (see `Target.layout`), the prior, the explanations and the choice of
+what to propose count terms. The state, the trace and all algebra count columns.
 """
 
 from typing import NamedTuple
@@ -67,7 +70,7 @@ class Target(NamedTuple):
     columns: int  # p
     total_weight: float  # n, with each row counted as often as its weight says
     table: Floats  # (p + k, n): X̃, then the companions
-    single: Floats  # (p, n): X̃ in single precision, for proposals only
+    single: Floats  # (p, n): for proposals only: X̃ in single precision, each term orthonormal
     companions: Ints  # (k,): their places in `State.nuisance`
     family: FamilyKernel
     offset: Floats  # (n,): the part of η that is not sampled here
@@ -82,6 +85,7 @@ class Target(NamedTuple):
     factors: Factors
     standardised: Floats  # (p, n) with interactions, else empty
     covariate_basis: Floats  # (covariates, n), orthonormal and centred
+    layout: Ints  # of the terms, as in `Terms`; empty if each is one column
 
 
 class State(NamedTuple):
@@ -148,6 +152,7 @@ class Schedule(NamedTuple):
     joint_jumps: int = 0
     jump_every: int = 1  # sweeps
     tries: int = 1  # candidates screened per move
+    fitted: int = 0  # moves of a term of several columns, by a normal approximation
 
 
 class Trace(NamedTuple):

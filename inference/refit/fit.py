@@ -163,6 +163,11 @@ def refit(
             "refit takes a probit model, such as a bs.ProbitMixed, or its result, "
             f"not a {type(model).__name__}{family}."
         )
+    if model.design.x_coding.recodes:
+        raise InputError(
+            "refit takes plain numeric columns, and no factor, terms= or formula. For the "
+            "coefficients of such a model, use the result's effects()."
+        )
     if stepwise is not None:
         one_of("stepwise, if not None,", stepwise, ("aic", "bic"))
     if single := [factor.name for factor in model.factors if len(factor.levels) == len(model.X)]:

@@ -57,7 +57,8 @@ class Substitution:
 
     @classmethod
     def of(cls, model: Regression, is_lacking: Array, pip: Floats) -> Substitution:
-        """Both arrays have an entry for each column of X̃."""
+        """`is_lacking` has an entry for each column of X, and `pip` one for each candidate."""
+        is_lacking, pip = model.design.made_from(is_lacking), pip[model.design.owners]
         wanted = np.flatnonzero(is_lacking & (pip > LEAST_USED))
         targets = wanted[np.argsort(-pip[wanted], kind="stable")[:_MOST_ESTIMATED]]
         return cls(model, np.flatnonzero(~is_lacking), targets)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from bayesieve.models.checks import Array, Floats, InputError, Ints, probability
 from bayesieve.models.model import Candidates
 from bayesieve.models.projection import blocks
+from bayesieve.models.spans import Spans
 
 MAX_SIZE = 100
 """The most columns in one set."""
@@ -41,12 +42,12 @@ def credible_sets(
     subset, slot = np.nonzero(subsets >= 0)
     seen, column = np.unique(subsets[subset, slot], return_inverse=True)
     holds = csr_array((np.ones(len(subset)), (column, subset)), (len(seen), len(subsets)))
-    pip, design = holds @ weights, model.design.matrix(seen)
+    pip, design = holds @ weights, model.design.spans(seen)
     # A set of MAX_SIZE columns or fewer has a member at least this probable.
     seeds = np.argsort(-pip, kind="stable")[: np.count_nonzero(pip >= wanted / MAX_SIZE)]
     free, found = np.ones(len(seen), bool), []
     for block in blocks(len(seeds), len(seen)):
-        alike = np.abs(design[seeds[block]] @ design.T) >= least
+        alike = design[seeds[block]].correlations(design) >= least
         for seed, neighbours in zip(seeds[block], alike, strict=True):
             # Pruning may drop the seed itself, which then gets another turn.
             while free[seed] and pip[near := np.flatnonzero(neighbours & free)].sum() >= wanted:
@@ -57,14 +58,14 @@ def credible_sets(
                 members, mass = _prune(grown[np.argsort(pip[grown])], holds, weights, wanted)
                 free[members] = False
                 names = tuple(model.columns[seen[members]])
-                purity = np.abs(design[members] @ design[members].T).min()
+                purity = design[members].correlations(design[members]).min()
                 found.append((names, len(names), min(mass, 1.0), min(purity, 1.0)))
     types = {"columns": object, "size": int, "probability": float, "min_correlation": float}
     return pd.DataFrame(found, columns=list(types)).astype(types)
 
 
 def _grow(
-    first: int, holds: Any, design: Floats, weights: Floats, wanted: float, least: float
+    first: int, holds: Any, design: Spans, weights: Floats, wanted: float, least: float
 ) -> list[int]:
     """Keep adding the column that covers most of what is left. Empty if that falls short."""
     members, uncovered, allowed = [first], weights.copy(), np.ones(len(design), bool)
@@ -77,7 +78,7 @@ def _grow(
         lacking = wanted - (weights.sum() - uncovered.sum())
         if lacking <= 0:
             return members
-        allowed &= np.abs(design @ design[last]) >= least
+        allowed &= design.correlations(design[np.array([last])])[:, 0] >= least
         allowed &= ~_separate_findings(pip, pip[last], holds @ (weights * with_last))
         gain = np.where(allowed, holds @ uncovered, 0.0)
         if np.sort(gain)[::-1][: MAX_SIZE - len(members)].sum() < lacking:

@@ -64,7 +64,7 @@ def coefficient_moments(model: Candidates, draws: Draws) -> tuple[Floats, Floats
     """Mean and standard deviation of each column's coefficient, on the user's scale."""
     used = draws.subset >= 0
     columns, beta = draws.subset[used], draws.beta[used]
-    p, count = len(model.columns), len(used)
+    p, count = len(model.design.coded), len(used)
     length = model.design.projection.length
     mean = np.bincount(columns, beta, p) / count
     square = np.bincount(columns, beta**2, p) / count
@@ -160,7 +160,7 @@ def adjusted_effects(model: Regression, draws: Draws) -> tuple[Floats, Floats]:
     """
     projection, k = model.design.projection, len(model.design.covariate_names)
     steps = np.vstack([np.zeros(k), np.diag(projection.w_sd)])
-    X = np.broadcast_to(projection.mean, (k + 1, len(model.columns)))
+    X = np.broadcast_to(projection.mean, (k + 1, len(model.design.coded)))
     rows = Rows(pd.RangeIndex(k + 1), X, projection.w_mean + steps, ())
     eta = fixed_part(model, draws, rows)
     return eta[:, 0], (eta[:, 1:] - eta[:, :1]) / projection.w_sd

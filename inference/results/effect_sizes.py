@@ -57,7 +57,7 @@ def candidate_effects(
     square = (moments[0] ** 2 + moments[1] ** 2) / known
     interval[np.isnan(known)] = np.nan
     values = np.column_stack([pip, mean, np.sqrt(np.maximum(square - mean**2, 0)), interval])
-    table = pd.DataFrame(values, model.columns, ["pip", *_ESTIMATES])
+    table = pd.DataFrame(values, model.design.coded, ["pip", *_ESTIMATES])
     return table.sort_values("pip", ascending=False, kind="stable")
 
 

@@ -31,8 +31,8 @@ class Findings:
         """Each finding takes up to one unit of probability, from its leader and then its twins."""
         columns = np.argsort(-pip, kind="stable")[:_MOST_SHARING]
         columns = columns[pip[columns] >= LEAST_SHARE]
-        design = model.design.matrix(columns)
-        alike = np.abs(design @ design.T) >= _ALIKE
+        spans = model.design.spans(columns)
+        alike = spans.correlations(spans) >= _ALIKE
         left, leaders = pip[columns], []
         for at, near in enumerate(alike):
             if left[at] > 0 and left[near].sum() > 0.5:

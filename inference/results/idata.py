@@ -35,22 +35,21 @@ def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.
 
     draws = draws.trimmed()
     beta = draws.beta / model.design.projection.length[draws.subset]
-    position = np.full(len(model.columns) + 1, len(leading))
-    position[leading] = np.arange(len(leading))
-    included, coef = np.zeros((2, len(beta), len(leading) + 1))
-    np.put_along_axis(included, position[draws.subset], 1.0, axis=1)
-    np.put_along_axis(coef, position[draws.subset], beta, axis=1)
+    terms = model.design.terms
+    held, columns = terms.held(draws.subset), terms.columns(leading)
+    of_coef = "coefficient" if model.design.x_coding.recodes else "candidate"
     # Whole numbers are floats here: with integers, ArviZ's plots fail on what never changes.
     variables: dict[str, tuple[Any, ...]] = {
-        "included": (included[:, :-1], "candidate"),
-        "coef": (coef[:, :-1], "candidate"),
+        "included": (_spread(held, 1.0, leading, len(model.columns)), "candidate"),
+        "coef": (_spread(draws.subset, beta, columns, len(model.design.coded)), of_coef),
     }
     if model.slab.is_learned:
         variables["g"] = (draws.g,)
     if len(model.sizes) > 1:
-        variables["size"] = ((draws.subset >= 0).sum(axis=1, dtype=float),)
+        variables["size"] = ((held >= 0).sum(axis=1, dtype=float),)
     # ArviZ's forest and ridge plots keep the dimension "column" for themselves.
     coords: dict[str, Any] = {"candidate": _labels(model.columns[leading])}
+    coords[of_coef] = _labels(model.design.coded[columns])
     groups = {"slots": dataset({"subset": (draws.subset, "slot"), "beta": (beta, "slot")})}
     if isinstance(model, Regression):
         _add_parameters(model, draws, variables, coords)
@@ -67,6 +66,15 @@ def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.
             groups["log_likelihood"] = dataset({"y": (logs, "row")})
         groups["observed_data"] = xr.Dataset({"y": ("row", observed)})
     return xr.DataTree.from_dict({"posterior": dataset(variables, **coords)} | groups)
+
+
+def _spread(subsets: Ints, values: Floats | float, wanted: Ints, count: int) -> Floats:
+    """(draws, wanted): the value in the slot that holds each of those wanted, or 0."""
+    position = np.full(count + 1, len(wanted))
+    position[wanted] = np.arange(len(wanted))
+    table = np.zeros((len(subsets), len(wanted) + 1))
+    np.put_along_axis(table, position[subsets], values, axis=1)
+    return table[:, :-1]
 
 
 def _labels(names: pd.Index) -> Array:

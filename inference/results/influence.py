@@ -104,7 +104,7 @@ class Influence:
         if column in leaders or not leaders:
             return leaders - {column}
         listed, design = self.findings.leaders, self.model.design
-        likeness = np.abs(design.matrix(listed) @ design.matrix(np.array([column]))[0])
+        likeness = design.spans(listed).correlations(design.spans(np.array([column])))[:, 0]
         rival = int(listed[likeness.argmax()])
         rest = leaders - {rival}
         if len(leaders) == self.model.sizes[-1]:
@@ -122,7 +122,7 @@ class Influence:
 
     def _fit(self, subset: frozenset[int], without: int | None = None) -> SubsetFit:
         if (subset, without) not in self._fits:
-            columns = np.array(sorted(subset), np.intp)
+            columns = self.model.design.terms.columns(np.array(sorted(subset), np.intp))
             self._fits[subset, without] = self._fitter.fit(columns, without)
         return self._fits[subset, without]
 

@@ -16,14 +16,17 @@ from bayesieve.inference.results.records import RECORDS
 from bayesieve.models.checks import Array, InputError
 from bayesieve.models.effects import RandomEffect
 from bayesieve.models.families import FAMILIES
-from bayesieve.models.inputs.data import is_categorical
+from bayesieve.models.formulas.syntax import Formula
+from bayesieve.models.inputs.data import interleaved, is_categorical
 from bayesieve.models.inputs.scaling import Scales
 from bayesieve.models.knowledge import MRF, PathwayCount, PathwayDistance
 from bayesieve.models.priors import Prior
 
 _SCORES = (PathwayCount, PathwayDistance, MRF)
-_PARTS = {part.__name__: part for part in (*get_args(Prior), *_SCORES, RandomEffect, Scales)}
-_LABELS = ("positive", "pathways", "studies")
+_PARTS = {
+    part.__name__: part for part in (*get_args(Prior), *_SCORES, RandomEffect, Scales, Formula)
+}
+_LABELS = ("positive", "pathways", "studies", "terms")
 """The arguments that hold labels outside a table."""
 
 
@@ -59,7 +62,7 @@ def _label(item: Any) -> Any:
         return item
     if item is None or item is pd.NA or item is pd.NaT:
         return None
-    return item if type(item) in (bool, int, float) else str(item)
+    return item if type(item) in (bool, int, float, Formula) else str(item)
 
 
 def _distinct(labels: Iterable[Any]) -> list[Any]:
@@ -104,6 +107,8 @@ def _take_apart(item: Any) -> tuple[Any, ...]:
             return "series", pd.Index(item, dtype=item.dtype), item.index, _label(item.name)
         case pd.DataFrame() if (item.dtypes == np.dtype(float)).all():
             return "matrix", item.to_numpy(), item.index, item.columns
+        case pd.DataFrame() if (is_float := (item.dtypes == np.dtype(float)).to_numpy()).any():
+            return "mixed", item.loc[:, is_float], item.loc[:, ~is_float], is_float, item.columns
         case pd.DataFrame():
             columns = [pd.Index(column, dtype=column.dtype) for _, column in item.items()]
             return "frame", columns, item.index, item.columns
@@ -145,6 +150,7 @@ _BUILDERS: dict[str, Any] = {
     "frame": lambda values, index, columns: pd.DataFrame(dict(enumerate(values)), index).set_axis(
         columns, axis=1
     ),
+    "mixed": interleaved,
     "graph": _graph,
     "record": lambda name, values: RECORDS[name](**values),
     "part": lambda name, arguments: _PARTS[name](**arguments),

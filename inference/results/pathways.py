@@ -61,8 +61,13 @@ def membership(model: Candidates, sets: Pathways | None) -> tuple[pd.Index, csr_
             "This model's knowledge has no pathways. Pass sets=, a mapping from each name to its "
             "members; see bs.read_gmt."
         )
+    if model.design.terms.parents.size:
+        raise InputError(
+            "The prior probability of a set is not known where interactions need their main "
+            "effects. Fit with heredity=False, or read joint_inclusion()."
+        )
     matched = _EverySet(sets, name="sets=").bind(model.columns)
-    rows = np.where(np.isfinite(model.design.projection.length), matched.index, 0)
+    rows = np.where(model.design.usable, matched.index, 0)
     names = pd.Index(list(sets), name="pathway", tupleize_cols=False)
     return names, csr_array(matched.table)[rows].astype(float)
 

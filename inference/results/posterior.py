@@ -71,7 +71,8 @@ class Posterior(Predictor):
     sources: tuple[SourceFit, ...]
     command: str | None = None  # the command line that made it
 
-    # What an engine provides. Subsets are rows of sorted column positions, padded with -1.
+    # What an engine provides. Subsets are rows of sorted positions in `model.columns`, padded
+    # with -1. Coefficients, and the subsets in `Draws`, are of the design's coded columns.
 
     @property
     @abstractmethod
@@ -152,9 +153,11 @@ class Posterior(Predictor):
         """One row per column, the most probable first.
 
         `coef_mean` and `coef_sd` are per unit of the column, averaged over all models: a model
-        without the column counts as 0. With interactions they are the main effects.
+        without the column counts as 0. With interactions they are the main effects. A term of
+        several columns has neither: see `effects`.
         """
-        errors, (mean, sd) = self._errors(), self._coefficients()
+        errors = self._errors()
+        mean, sd = map(self.model.design.terms.of_single_columns, self._coefficients())
         first = {name: errors[name] for name in ("mcse", "ess", "r_hat")}
         table = {"pip": self.pip} | first | {"coef_mean": mean, "coef_sd": sd} | errors
         return pd.DataFrame(table).sort_values("pip", ascending=False, kind="stable")
@@ -163,7 +166,8 @@ class Posterior(Predictor):
         """The covariates, and then each column: its probability, and its effect if it is in.
 
         `mean`, `sd`, `lower` and `upper` describe the coefficient per unit of the column, over
-        the models that hold the column. They are missing for one too improbable to tell.
+        the models that hold the column. They are missing for one too improbable to tell. A
+        factor or a spline has a row for each of its columns, with the probability of the whole.
 
         Parameters
         ----------
@@ -183,7 +187,7 @@ class Posterior(Predictor):
         model, level = self.model, probability("level", level)
         if ratios:
             effect_sizes.require_ratios(model)
-        pip, moments = self.pip.to_numpy(), self._coefficients()
+        pip, moments = self.pip.to_numpy()[model.design.owners], self._coefficients()
         table = effect_sizes.candidate_effects(model, pip, moments, self._included, level)
         if isinstance(model, Regression) and len(model.design.covariate_names):
             table = effect_sizes.with_covariates(table, model, self._all_draws(), level)
@@ -320,8 +324,9 @@ class Posterior(Predictor):
 
     def _overview(self) -> tuple[list[str], pd.DataFrame]:
         chosen = knowledge_lines(self.sources)
-        n, p = self.model.X.shape
-        title = f"{type(self.model).__name__} on {n:,} samples and {p:,} columns."
+        n, p = len(self.model.X), len(self.model.columns)
+        kind = "terms" if self.model.design.x_coding.recodes else "columns"
+        title = f"{type(self.model).__name__} on {n:,} samples and {p:,} {kind}."
         lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]
         if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < _SOME_MATTER:
             lines.append("Some columns matter, but none stands out: many share the signal.")

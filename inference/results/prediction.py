@@ -187,6 +187,7 @@ class Predictor(ABC):
         count, rng = whole_number("draws", draws, 1), np.random.default_rng(random_seed)
         every = self._all_draws()
         some = every.take(rng.choice(len(every.g), count, replace=count > len(every.g)))
+        groups = self.model.design.groups_in(X, groups)
         values = draw_new_rows(cast(Regression, self.model), some, rows, groups, rng)
         return pd.DataFrame(values, pd.RangeIndex(count, name="draw"), rows.index)
 
@@ -235,8 +236,9 @@ class Predictor(ABC):
         ['absent', 'lost']
         """
         model, use, loss = self._regression(), self._use(method), Loss()
-        is_lacking = lacking_columns(model, X, use > LEAST_USED, "estimate")
-        if (use[is_lacking] > LEAST_USED).any():
+        is_used = model.design.by_input(use) > LEAST_USED
+        is_lacking = lacking_columns(model, X, is_used, "estimate")
+        if is_used[is_lacking].any():
             loss = Substitution.of(model, is_lacking, use).loss(self._draws_for(method))
         return pd.Series({"absent": loss.absent, "lost": loss.lost}, name="share of the signal")
 
@@ -265,7 +267,8 @@ class Predictor(ABC):
     ) -> Rows:
         one_of("absent", absent, ("refuse", "estimate"))
         use, model = self._use(method), self._regression()
-        is_lacking = lacking_columns(model, X, use > LEAST_USED, absent)
+        by_input = model.design.by_input(use)
+        is_lacking = lacking_columns(model, X, by_input > LEAST_USED, absent)
         only = model.X.columns[~is_lacking] if is_lacking.any() else None
         rows = model.design.new_rows(X, groups, covariates, only, use, offset)
         if only is None:
@@ -275,6 +278,6 @@ class Predictor(ABC):
         if not len(substitution.targets):
             return rows
         loss = substitution.loss(self._draws_for(method))
-        missed = pd.Series(use, model.X.columns)[is_lacking & (use > LEAST_USED)]
+        missed = pd.Series(by_input, model.X.columns)[is_lacking & (by_input > LEAST_USED)]
         warn([loss.warning(missed.sort_values(ascending=False, kind="stable").index)])
         return replace(rows, variance=loss.variance)

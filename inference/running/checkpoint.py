@@ -65,6 +65,9 @@ def _parts(item: Any) -> Iterator[bytes]:
         yield repr(item.shape).encode() + item.tobytes("F")
     elif isinstance(item, pd.DataFrame | pd.Series):
         yield from _parts((*item.axes, item.to_numpy()))
+        for kind in pd.DataFrame(item).dtypes:
+            if isinstance(kind, pd.CategoricalDtype):  # the order of its levels sets the coding
+                yield from _parts(kind.categories)
     elif isinstance(item, np.ndarray | pd.Index):
         yield repr(item.tolist()).encode()
     elif is_dataclass(item):

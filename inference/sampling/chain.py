@@ -16,9 +16,9 @@ from bayesieve.inference.sampling import tuning
 from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedule
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
-from bayesieve.inference.sampling.target import base_prior
+from bayesieve.inference.sampling.target import base_prior, terms_of
 from bayesieve.models.checks import Array, InputError, Ints
-from bayesieve.models.projection import blocks, first_independent
+from bayesieve.models.projection import blocks
 
 _PILOT_DRAWS = 10
 """Before the first search, to give it σ² and the random effects."""
@@ -62,8 +62,9 @@ class Chain:
 
         Without `explanations`, it scouts for them itself while it tunes.
         """
-        (p, n), factors, response = target.single.shape, target.factors, target.family.data[0]
-        subset, first = np.full(target.prior.largest + 1, -1), _dispersed(rng, target)
+        terms, factors, response = terms_of(target), target.factors, target.family.data[0]
+        most = min(terms.most_columns(target.prior.largest), len(target.offset))
+        subset, first = np.full(most + 1, -1), terms.columns(_dispersed(rng, target))
         subset[: len(first)] = first
         state = State(
             subset=subset,
@@ -76,7 +77,7 @@ class Chain:
             parameters=np.ones(target.family.parameters),
             latent=response.copy(),
         )
-        proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(p, n)
+        proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(target)
         known, centre = explanations or none_known(), target.intercept_centre
         return cls(rng, state, proposal, known, tallies, tune, intercept_centre=centre)
 
@@ -134,7 +135,10 @@ class Chain:
             parameters=np.zeros((length, len(state.parameters))),
             acceptance=np.zeros(length),
         )
-        sweep.advance(self.rng, target, self.proposal, self.explanations, plan, state, trace)
+        layout = target.layout if len(target.layout) else None
+        sweep.advance(
+            self.rng, target, self.proposal, self.explanations, plan, state, trace, layout
+        )
         if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
             raise InputError(
                 "The sampler met numbers beyond floating point. Put the response and any random "
@@ -145,7 +149,7 @@ class Chain:
 
     def _learn(self, target: Target, trace: Trace, period: int) -> None:
         tallies = self.tallies
-        np.add.at(tallies.visits, trace.subset[trace.subset >= 0], 1.0)
+        np.add.at(tallies.visits, terms_of(target).held(trace.subset[trace.subset >= 0]), 1.0)
         for acceptance in trace.acceptance:  # one by one, so that calls round alike
             tallies.draws[0] += 1
             tallies.acceptance[0] += acceptance
@@ -172,10 +176,11 @@ class Chain:
 
     def _move_to(self, target: Target, fit: Mode) -> None:
         """Take the explanation's columns, and as many of the present ones as the prior needs."""
-        size = max(len(fit.subset), target.prior.smallest)
-        spare = np.setdiff1d(self.subset, fit.subset)
-        subset = first_independent(target.table.__getitem__, np.append(fit.subset, spare), size)
-        if len(subset) == size:
+        terms, size = terms_of(target), max(len(fit.terms), target.prior.smallest)
+        spare = np.setdiff1d(terms.held(self.subset), fit.terms)
+        held = terms.first_independent(target.table.__getitem__, np.append(fit.terms, spare), size)
+        if len(held) == size:
+            subset = terms.columns(held)
             for mine, fitted in zip(self.state, fit.state, strict=True):
                 mine[:] = fitted
             mode = laplace.approximate(target, self.state, subset, self.state.g[0])[0].mode
@@ -214,19 +219,24 @@ def first_search(target: Target) -> Explanations:
 
 
 def _is_among(fit: Mode, known: Explanations) -> bool:
-    return bool(np.isin(fit.subset, known.options).all())
+    return bool(np.isin(fit.terms, known.options).all())
 
 
 def _dispersed(rng: np.random.Generator, target: Target) -> Ints:
-    """A draw from the base prior, less dependent columns, filled up again if the size is fixed."""
-    prior, (p, n) = target.prior, target.single.shape
+    """A draw from the base prior, less dependent terms, filled up again if the size is fixed."""
+    prior, terms, design = target.prior, terms_of(target), target.table.__getitem__
+    p, n = len(prior.by_column), len(target.offset)
     largest = n // _ROWS_PER_STARTING_COLUMN
     if len(target.standardised):
         largest = _LARGEST_START_WITH_PRODUCTS
     largest = max(prior.smallest, min(prior.largest, largest))
     subset = base_prior(target).draw(rng, largest)
     spare = rng.permutation(p) if prior.smallest else np.empty(0, np.int64)
-    return first_independent(target.table.__getitem__, np.append(subset, spare), len(subset))
+    held = terms.first_independent(design, np.append(subset, spare), len(subset))
+    if len(held) < prior.smallest:  # wide terms came first, and left no room
+        return terms.first_independent(design, terms.narrowest_first(p), prior.smallest)
+    fitting = np.count_nonzero(terms.widths(held).cumsum() <= n // _ROWS_PER_STARTING_COLUMN)
+    return held if terms.is_plain else held[: max(prior.smallest, int(fitting))]
 
 
 def _sorted(trace: Trace) -> Draws:

@@ -24,6 +24,9 @@ _MOVES_GIVEN_A_LATENT = 4
 _MOVES_PER_HAMILTONIAN = 32
 """Joint moves between two Hamiltonian steps, which cost about a dozen of them."""
 
+_MOVES_PER_FITTED = 4
+"""Joint moves for each try at a fitted one, which only terms of several columns have."""
+
 _JOINT_CHANCE = 0.1
 """Where the collapsed moves are exact, the joint ones come seldom: they are costly to set up."""
 
@@ -91,6 +94,8 @@ def _published(published: PublishedMoves, target: Target) -> Schedule:
     size, p = target.prior.largest, target.columns
     if not target.family.functions.draw_latent:
         raise InputError('The published moves need a Gaussian or a probit model. Use "default".')
+    if len(target.layout):
+        raise InputError('The published moves swap single columns, and not terms. Use "default".')
     if target.prior.smallest != size:
         raise InputError("The published moves keep the size, so they need prior=bs.FixedSize(...).")
     most = min(size, p - size)
@@ -103,7 +108,7 @@ def _published(published: PublishedMoves, target: Target) -> Schedule:
 
 
 def _default(target: Target, size: float, tuning: bool) -> Schedule:
-    p, n = target.single.shape
+    p, n = len(target.prior.by_column), len(target.offset)
     moves = int(_FEWEST_MOVES + _MOVES_PER_SLOT * size)
     redraw = 0.0
     if target.saturates:
@@ -133,6 +138,7 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
         gibbs=has_latent,
         collapsed=_MOVES_GIVEN_A_LATENT,
         joint=moves,
+        fitted=moves // _MOVES_PER_FITTED,
         hamiltonian=1 + moves // _MOVES_PER_HAMILTONIAN,
         rescale=_RESCALINGS if has_factors else rescale,
         joint_jumps=_JUMPS,
@@ -142,4 +148,6 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
 
 def holding_the_subset(plan: Schedule) -> Schedule:
     """The same sweep without its moves on γ."""
-    return plan._replace(collapsed=0, redraw=0.0, joint=0, collapsed_jumps=0, joint_jumps=0)
+    return plan._replace(
+        collapsed=0, redraw=0.0, joint=0, fitted=0, collapsed_jumps=0, joint_jumps=0
+    )

@@ -88,7 +88,7 @@ class SampledPosterior(Posterior):
 
         `prior_error` is that of each probability from constants of the prior that were estimated.
         """
-        subsets = draws.subset.reshape(run.chains, run.draws, -1)
+        subsets = model.design.terms.held(draws.subset).reshape(run.chains, run.draws, -1)
         count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
         found = diagnostics.diagnose(subsets, len(model.columns), count)
         found = found.with_rivals(subsets, explanations)
@@ -143,6 +143,11 @@ class SampledPosterior(Posterior):
         return tree
 
     @cached_property
+    def subsets(self) -> Ints:
+        """Each draw's candidates, as positions in `model.columns`, padded with -1."""
+        return self.model.design.terms.held(self.draws.subset)
+
+    @cached_property
     def _with_beta(self) -> Draws:
         if isinstance(self.model, Regression) and self.model.interactions:
             return from_draws.with_products(self.model, self.draws, self.model.design.training)[0]
@@ -156,7 +161,7 @@ class SampledPosterior(Posterior):
         return Included.of(self._with_beta)
 
     def _pip(self) -> Floats:
-        return diagnostics.frequencies(self.draws.subset, len(self.model.columns))
+        return diagnostics.frequencies(self.subsets, len(self.model.columns))
 
     def _errors(self) -> dict[str, Array]:
         return {name: getattr(self.errors, name) for name in ("mcse", "ess", "r_hat", "moved")}
@@ -165,17 +170,17 @@ class SampledPosterior(Posterior):
         return from_draws.coefficient_moments(self.model, self._with_beta)
 
     def _sizes(self) -> Floats:
-        return np.bincount((self.draws.subset >= 0).sum(axis=1)) / len(self.draws.g)
+        return np.bincount((self.subsets >= 0).sum(axis=1)) / len(self.draws.g)
 
     def _joint(self, columns: Ints) -> Floats:
         distinct, back = np.unique(columns, return_inverse=True)
-        held = diagnostics.indicators(self.draws.subset, distinct, len(self.model.columns))
+        held = diagnostics.indicators(self.subsets, distinct, len(self.model.columns))
         counted = held[:, back].astype(float)
         return np.asarray(counted.T @ counted / len(counted))
 
     @cached_property
     def _visited(self) -> tuple[Ints, Floats]:
-        subsets, counts = np.unique(self.draws.subset, axis=0, return_counts=True)
+        subsets, counts = np.unique(self.subsets, axis=0, return_counts=True)
         order = np.argsort(-counts, kind="stable")
         return subsets[order], counts[order] / counts.sum()
 
@@ -188,7 +193,7 @@ class SampledPosterior(Posterior):
     def _draws_for(self, method: Method) -> Draws:
         if method == "average":
             return self.draws
-        best = (self.draws.subset == self._visited[0][0]).all(axis=1)
+        best = (self.subsets == self._visited[0][0]).all(axis=1)
         if best.sum() < _FEWEST_OF_THE_BEST:
             raise InputError(
                 f"No subset stands out: the most visited has {best.sum()} of {len(best):,} draws. "

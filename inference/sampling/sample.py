@@ -166,7 +166,9 @@ def _result(
     prior_error = None
     if run.average is not None:
         prior = problem.under(run.average).prior
-        probabilities, prior_error = averaged.summarise(run.average, prior, draws.subset)
+        probabilities, prior_error = averaged.summarise(
+            run.average, prior, model.design.terms.held(draws.subset)
+        )
         sources = with_probabilities(sources, probabilities)
     notes = strength.warnings(sources, problem.scores) + notes
     post = SampledPosterior.of(model, draws, summary, sources, found, notes, prior_error)

@@ -8,6 +8,7 @@ from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.diagnostics import MOST_R_HAT, diagnose
 from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import Problem, Run
+from bayesieve.inference.sampling.target import terms_of
 
 FEWEST_DRAWS = 20
 """Per chain. Fewer cannot be diagnosed."""
@@ -48,8 +49,8 @@ def stages_of(
     needed, note = draws or _FIRST_CHECK, ""  # for the progress bar
     while not (draws and run.kept >= draws):
         if precision and run.kept and run.kept == _next_check(run.kept - 1):
-            subsets = run.subsets()
-            found = diagnose(subsets, problem.target.columns)
+            subsets = terms_of(problem.target).held(run.subsets())
+            found = diagnose(subsets, len(problem.target.prior.by_column))
             if found.meets(precision):
                 found = found.with_rivals(subsets, run.searched(problem).for_diagnosis())
             if found.meets(precision):

@@ -23,7 +23,7 @@ from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.histogram import Rung, log_moments, score_distribution
 from bayesieve.inference.sampling.prior_walk import DenseSubsets, dense_subsets, searchable
 from bayesieve.inference.sampling.run import Problem
-from bayesieve.inference.sampling.target import base_prior, tilted
+from bayesieve.inference.sampling.target import base_prior, terms_of, tilted
 from bayesieve.models.checks import Array, Floats
 from bayesieve.models.knowledge import ScoreTable, is_given
 
@@ -168,7 +168,8 @@ def _walk(problem: Problem, task: _Ladder) -> tuple[list[Rung], list[Rung]]:
     chain.draw(problem.target, problem.settings.moves, _TUNE)
     for strength, _ in prior:
         target = tilted(problem.target, score, strength)
-        subsets = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:]
+        columns = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:]
+        subsets = terms_of(target).held(columns)
         scores = every_score(target.prior, np.ascontiguousarray(subsets, np.int64))
         posterior.append(Rung(strength, scores[:, 0]))
     return prior, posterior

@@ -18,6 +18,8 @@ from bayesieve.models.model import Candidates, Regression
 from bayesieve.models.priors import SubsetPrior
 from bayesieve.models.projection import blocks
 from bayesieve.models.slabs import LearnedG, Slab
+from bayesieve.models.spans import orthonormalise
+from bayesieve.models.terms import Terms
 
 _MOST_COMPANIONS = 24
 """Factors move together with β while their effects number no more than this."""
@@ -39,6 +41,11 @@ def _plain(values: object, dtype: type = float) -> Array:
 def base_prior(target: Target) -> SubsetPrior:
     """The prior over subsets, without any knowledge."""
     return SubsetPrior(target.prior.by_size, target.prior.by_column)
+
+
+def terms_of(target: Target) -> Terms:
+    """The terms that the target's columns make up."""
+    return Terms(target.layout)
 
 
 def tilted(target: Target, score: ScoreTable, strength: float) -> Target:
@@ -104,7 +111,9 @@ def _saturates(model: Regression) -> bool:
     if not model.family.is_conjugate or len(model.sizes) == 1:
         return False
     half = model.design.freedom / 2
-    large = int(np.log2(half + 1) + 1 if model.interactions else half)
+    large = (
+        int(np.log2(half + 1) + 1) if model.interactions else model.design.terms.fewest_with(half)
+    )
     mass = model.subset_prior.size_probabilities()[: model.sizes[-1] + 1]
     return bool(mass[large:].sum() >= _REACHED * mass.sum())
 
@@ -151,8 +160,8 @@ def to_target(model: Regression) -> Target:
 
 def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Target:
     """The target where something else, such as a user's PyMC model, sets σ and the offset."""
-    n, p = model.X.shape
     rows = model.design.training
+    n, p = rows.X.shape
     factors = _factors(rows.factors, fixed.shape[1], model.design.roots)
     small = np.flatnonzero(factors.companion)
     companions = np.column_stack([fixed, *(rows.factors[f].dense() for f in small)])
@@ -176,7 +185,7 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
         columns=p,
         total_weight=float(model.design.count),
         table=table,
-        single=table[:p].astype(np.float32),
+        single=orthonormalise(table[:p], model.design.terms, np.float32),
         companions=np.concatenate([np.arange(fixed.shape[1]), *places]),
         family=family,
         offset=np.zeros(n),
@@ -191,4 +200,5 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
         factors=factors,
         standardised=_plain(products),
         covariate_basis=_plain(model.design.projection.nuisance(rows).T[1:]),
+        layout=_plain(model.design.terms.layout, np.int64),
     )

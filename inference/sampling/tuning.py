@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from bayesieve.inference.kernels import laplace
-from bayesieve.inference.kernels.survey import survey
+from bayesieve.inference.kernels.survey import Survey, survey
 from bayesieve.inference.kernels.types import Proposal, State, Target
-from bayesieve.inference.sampling.target import base_prior
+from bayesieve.inference.sampling.target import base_prior, terms_of
 from bayesieve.models.checks import Floats
 
 UPDATES = 20
@@ -58,23 +58,24 @@ class Tallies(NamedTuple):
     """Decaying sums over the tuning draws. Each array is updated in place."""
 
     draws: Floats  # (1,)
-    visits: Floats  # (p,): draws that held the column
+    visits: Floats  # (terms,): draws that held the term
     surveys: Floats  # (1,)
-    conditional: Floats  # (p,): its probability in the surveys, given the other columns
-    entered: Floats  # (p,): surveys that it could enter
+    conditional: Floats  # (terms,): its probability in the surveys, given the others
+    entered: Floats  # (p,): surveys that the column could enter
     leftover: Floats  # (p,): summed over those
     curvature: Floats  # (p,): likewise
     weights: Floats  # (n,)
     acceptance: Floats  # (2,): since the last update, its sum and the number of draws
 
     @classmethod
-    def empty(cls, p: int, n: int) -> Tallies:
+    def empty(cls, target: Target) -> Tallies:
         """Before any draw."""
+        (p, n), terms = target.single.shape, len(target.prior.by_column)
         return cls(
             draws=np.zeros(1),
-            visits=np.zeros(p),
+            visits=np.zeros(terms),
             surveys=np.zeros(1),
-            conditional=np.zeros(p),
+            conditional=np.zeros(terms),
             entered=np.zeros(p),
             leftover=np.zeros(p),
             curvature=np.zeros(p),
@@ -85,15 +86,15 @@ class Tallies(NamedTuple):
 
 def from_shares(target: Target, share: Floats, refill_chance: Floats) -> Proposal:
     """The proposal that draws each column about in proportion to `share`, and all of them."""
-    p, n = target.single.shape
+    p, (columns, n) = len(share), target.single.shape
     spare = max(_ENTRIES_PER_COLUMN * p, _FEWEST_ENTRIES)
     entries = 1 + np.floor(share / share.sum() * spare).astype(np.int64)
     return Proposal(
         lookup=np.repeat(np.arange(p, dtype=np.int32), entries),
         bias=target.prior.by_column + np.log(refill_chance * entries.sum() / entries),
         refill_chance=refill_chance,
-        leftover=np.ones(p),
-        curvature=np.ones(p),
+        leftover=np.ones(columns),
+        curvature=np.ones(columns),
         weights=np.ones(n),
         size=0.0,
         vacancies=1.0,
@@ -109,7 +110,9 @@ def untuned(target: Target, state: State) -> Proposal:
     empty = laplace.approximate(target, state, state.subset[:0], state.g[0])[0]
     weights = _evened(empty.curve * state.noise[0])
     proposal = from_shares(target, share, np.ones(len(share)))._replace(
-        size=float(state.size[0]), weights=weights, curvature=np.full(len(share), weights.mean())
+        size=float(len(terms_of(target).held(state.subset[: state.size[0]]))),
+        weights=weights,
+        curvature=np.full(target.columns, weights.mean()),
     )
     return _with_redraws(target, proposal, share)
 
@@ -163,9 +166,11 @@ def update(
 def _survey(
     rng: np.random.Generator, target: Target, state: State, old: Proposal, tallies: Tallies
 ) -> None:
-    size = int(state.size[0])
+    size = len(terms_of(target).held(state.subset[: state.size[0]]))
     slots = size + 1 if size < target.prior.largest else size
-    found = survey(target, old, state, int(rng.integers(slots)))
+    found = (_survey_terms if len(target.layout) else survey)(
+        target, old, state, int(rng.integers(slots))
+    )
     if np.isfinite(found.evidence).any():
         # Also flattened, so that the rivals of a clear winner are proposed too.
         odds = found.evidence + target.prior.by_column
@@ -175,6 +180,21 @@ def _survey(
     tallies.curvature[:] += found.curvature
     tallies.weights[:] += found.weights * state.noise[0]
     tallies.surveys[:] += 1
+
+
+def _survey_terms(target: Target, proposal: Proposal, state: State, slot: int) -> Survey:
+    """`survey` with a term's slot open, and with its evidence by term."""
+    terms, size = terms_of(target), int(state.size[0])
+    columns = state.subset[:size]
+    stays = ~np.isin(terms.owners(columns), terms.held(columns)[slot : slot + 1])
+    order, kept = np.argsort(~stays, kind="stable"), int(stays.sum())
+    order = np.append(order, np.arange(size, len(state.subset)))
+    base = state._replace(subset=state.subset[order], beta=state.beta[order], size=np.array([kept]))
+    found = survey(target, proposal, base, kept)
+    # A selected column was measured beside the rest of its term, which the screen leaves out.
+    wide = columns[stays & (terms.widths(terms.owners(columns)) > 1)]
+    found.leftover[wide] = found.curvature[wide] = 0
+    return found._replace(evidence=terms.summed(found.evidence))
 
 
 def _by_column(sums: Floats, counts: Floats) -> Floats:

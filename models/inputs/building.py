@@ -12,7 +12,11 @@ from bayesieve.models.checks import InputError, listing, one_of, positive_number
 from bayesieve.models.design import Design
 from bayesieve.models.families import as_family
 from bayesieve.models.families.base import Family
+from bayesieve.models.formulas.columns import FormulaCoding
+from bayesieve.models.formulas.syntax import Formula
 from bayesieve.models.inputs import data, origin, row_values
+from bayesieve.models.inputs.categories import with_categories
+from bayesieve.models.inputs.coding import Blocks, Coded, Coding, without_redundancy
 from bayesieve.models.inputs.covariates import Covariates
 from bayesieve.models.inputs.imputation import Imputation, Rule
 from bayesieve.models.inputs.studies import Standardization, study_labels
@@ -21,6 +25,7 @@ from bayesieve.models.model import Candidates, Regression, parts
 from bayesieve.models.priors import FixedSize, Prior, cap_with_interactions, default_prior
 from bayesieve.models.projection import Projection, Rows, independent, unit_rows
 from bayesieve.models.slabs import as_slab
+from bayesieve.models.terms import Terms
 
 type Knowledge = Score | Sequence[Score] | None
 
@@ -46,9 +51,10 @@ def candidates(
     g: float | str | None = None,
     covariates: Any = None,
     knowledge: Knowledge = None,
+    terms: Any = None,
 ) -> Candidates:
     """Columns and their priors, for a term of the user's own model. See `bs.selection`."""
-    design = _design(X, data.row_labels(X, covariates), covariates)
+    design = _design(X, data.row_labels(X, covariates), covariates, terms)
     built = _with_priors(design, prior, g, knowledge)
     warn(built.warnings)
     return built
@@ -74,6 +80,7 @@ def regression(
     check_centring: bool,
     weights: Any,
     offset: Any,
+    terms: Any,
     impute: Rule | None,
 ) -> Regression:
     """A whole model. See `bs.Model`."""
@@ -92,7 +99,12 @@ def regression(
         intercept_sd = positive_number("intercept_sd", given)
     beside = covariates, standardize_within, weights, offset
     rows = data.row_labels(X, y, *effects.tables(groups), *beside)
-    design = _design(X, rows, covariates, standardize_within, weights, impute)
+    design = _design(X, rows, covariates, terms, standardize_within, weights, impute)
+    if interactions and not design.terms.is_plain:
+        raise InputError(
+            "interactions=True multiplies single columns, and not factors or other terms. Name "
+            'the interactions in a formula, as in bs.Model.from_formula("y ~ .^2", data).'
+        )
     if design.is_weighted and (interactions or standardize_within is not None):
         other = "interactions=True" if interactions else "standardize_within="
         raise InputError(f"weights= does not go with {other}. Repeat the rows instead.")
@@ -143,6 +155,7 @@ def _design(
     X: Any,
     rows: pd.Index | None,
     covariates: Any,
+    terms: Any,
     within: Any = None,
     weights: Any = None,
     impute: Rule | None = None,
@@ -158,7 +171,11 @@ def _design(
         studies = None if within is None else study_labels(within, frame.index)
         imputation = Imputation.learn(impute, frame, counts, studies)
         frame = imputation.fill(frame, studies)
-    frame = data.measurements("X", frame)
+    frame = with_categories("X", frame, indicators=not isinstance(terms, Formula))
+    x_coding = _coding(frame, terms)
+    numbers, always = (
+        x_coding.code(frame, "X") if x_coding.recodes else Coded(frame, frame.iloc[:, :0])
+    )
     table = frame.iloc[:, :0]
     if covariates is not None:
         if isinstance(covariates, str) or (
@@ -167,15 +184,28 @@ def _design(
             raise InputError("covariates takes one row of values per sample, not column names.")
         table = data.complete("covariates", data.aligned("covariates", covariates, frame.index))
     coding = Covariates.learn(table)
-    coded = coding.code(table)
+    coded = pd.concat([coding.code(table), always], axis=1)
     names = _spanning(coded[counts > 0], float(counts.sum()))
-    W = coded[names].to_numpy()
-    values, standardization = frame.to_numpy(), None
+    W = coded[names].to_numpy(float)
+    values, standardization = numbers.to_numpy(), None
     if within is not None:
-        standardization = Standardization.of(within, frame)
-        values = standardization.scales.apply(values, standardization.labels)
+        standardization = Standardization.of(
+            within, numbers.loc[:, x_coding.measured(numbers.columns)]
+        )
+        values = standardization.scales.apply_to(numbers, standardization.labels)
+    unequal = counts if (counts != 1).any() else None
+    training, projection = Rows(frame.index, values, W, ()), Projection.learn(values, W, unequal)
+    grouped, kept = x_coding.terms, numbers.columns
+    if x_coding.recodes:
+        grouped, at = without_redundancy(x_coding, training, projection, np.sqrt(counts))
+        if len(at) < len(kept):
+            kept, training = kept[at], replace(training, X=np.asfortranarray(values[:, at]))
+            projection = Projection.learn(training.X, W, unequal)
     return Design(
         X=frame,
+        x_coding=x_coding,
+        coded=kept,
+        terms=grouped,
         labelled=rows is not None,
         covariates=None if covariates is None else table.copy(),
         coding=coding,
@@ -184,11 +214,19 @@ def _design(
         effects=(),
         intercept=True,
         interactions=False,
-        training=Rows(frame.index, values, W, ()),
-        projection=Projection.learn(values, W, counts if (counts != 1).any() else None),
+        training=training,
+        projection=projection,
         weights=counts,
         imputation=imputation,
     )
+
+
+def _coding(frame: pd.DataFrame, terms: Any) -> Coding:
+    if isinstance(terms, Formula):
+        return FormulaCoding.learn(frame, terms)
+    if terms is not None or any(map(data.is_categorical, set(frame.dtypes))):
+        return Blocks.learn(frame, terms)
+    return Coding(names=frame.columns, terms=Terms.of())
 
 
 def _spanning(coded: pd.DataFrame, count: float) -> pd.Index:
@@ -230,7 +268,7 @@ def _response(y: Any, design: Design, family: Family) -> pd.Series | pd.DataFram
     for values in columns:
         name = values.name
         is_named = isinstance(name, str) and name in X.columns.to_flat_index()
-        if is_named and (X[name] == values).all():
+        if is_named and (X[name].astype(object) == values.astype(object)).all():
             raise InputError(f"X holds the response, {name!r}. Use X.drop(columns={name!r}).")
     return columns[0] if len(wanted) == 1 else pd.concat(columns, axis=1)
 
@@ -238,7 +276,7 @@ def _response(y: Any, design: Design, family: Family) -> pd.Series | pd.DataFram
 def _with_priors(
     design: Design, prior: Prior | None, g: float | str | None, knowledge: Knowledge
 ) -> Candidates:
-    n, p = design.X.shape
+    n, p = len(design.X), len(design.columns)
     as_given = {"prior": prior, "g": g}
     if prior is None:
         cap = cap_with_interactions(p, int(design.freedom)) if design.interactions else None
@@ -256,13 +294,18 @@ def _with_priors(
                 f"{n:,} rows. The largest size that works is {works}."
             )
     sources = _sources(knowledge)
+    if sources and design.terms.parents.size:
+        raise InputError(
+            "knowledge= cannot weigh subsets in which interactions need their main effects. Pass "
+            "heredity=False, or put those main effects in always=."
+        )
     scores = tuple(source.bind(design.columns) for source in sources)
     names = [score.name for score in scores]
     if len(set(names)) < len(names):
         raise InputError(f"Sources share a name ({listing(names)}). Give each its own name=.")
     messages = [] if design.standardization is None else design.standardization.scales.warnings()
     messages += [] if design.imputation is None else design.imputation.warnings()
-    messages += advice.constant_columns(design.columns, design.projection)
+    messages += advice.constant_columns(design.columns[~design.usable], design.projection)
     messages += advice.poor_matches(scores, p)
     return Candidates(
         design=design,

@@ -8,10 +8,8 @@ import pandas as pd
 
 from bayesieve.models.checks import InputError, listing
 from bayesieve.models.inputs import data
+from bayesieve.models.inputs.categories import MOST_NUMERIC_LEVELS
 from bayesieve.models.inputs.labels import Levels
-
-_MOST_NUMERIC_LEVELS = 10
-"""Text with more distinct numbers than this is a measurement with a stray word, not a category."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class Covariates:
         for column in text:
             if not isinstance(frame[column].dtype, pd.CategoricalDtype):
                 numbers = pd.to_numeric(frame[column].astype(object), errors="coerce")
-                if numbers.nunique() > _MOST_NUMERIC_LEVELS:
+                if numbers.nunique() > MOST_NUMERIC_LEVELS:
                     data.numeric("covariates", frame[[column]])
         return cls(frame.columns, {column: Levels(frame[column]) for column in text})
 

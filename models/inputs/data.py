@@ -139,6 +139,16 @@ def measurements(name: str, frame: pd.DataFrame) -> pd.DataFrame:
     return numeric(name, frame)
 
 
+def interleaved(
+    first: pd.DataFrame, second: pd.DataFrame, is_first: Any, columns: pd.Index
+) -> pd.DataFrame:
+    """A table that was split in two by a mask of its columns, whole again."""
+    parts = [part.reset_index(drop=True) for part in (first, second)]
+    places = np.argsort(np.argsort(~np.asarray(is_first), kind="stable"))
+    both = pd.concat(parts, axis=1, ignore_index=True).iloc[:, places]
+    return both.set_axis(first.index).set_axis(columns, axis=1)
+
+
 def is_categorical(kind: Any) -> bool:
     """Whether a column's type is a category, of pandas or of Arrow."""
     arrow = isinstance(kind, pd.ArrowDtype) and kind.name.startswith("dictionary")

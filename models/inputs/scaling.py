@@ -83,6 +83,15 @@ class Scales:
             scaled[rows] = np.where(self.unscaled[columns], X[rows], (X[rows] - mean) / sd)
         return scaled
 
+    def apply_to(self, table: pd.DataFrame, labels: pd.Series) -> Floats:
+        """`apply`, by name. A column that has no scales is left as it is."""
+        at, values = self.columns.get_indexer(table.columns), table.to_numpy()
+        if (at >= 0).all():
+            return self.apply(values, labels, at)
+        values = values.copy(order="F")
+        values[:, at >= 0] = self.apply(values[:, at >= 0], labels, at[at >= 0])
+        return values
+
     def warnings(self) -> list[str]:
         """What became of the columns that are constant within a study."""
         messages, constant = [], np.isinf(self.sd)

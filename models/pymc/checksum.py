@@ -13,8 +13,12 @@ from bayesieve.models.model import Candidates
 def of_columns(model: Candidates) -> float:
     """Changes with the names and order of the columns, and with the coding of the covariates."""
     names = [*model.columns, *model.design.covariate_names]
-    if model.covariates is not None:  # the names leave out each category's first level
-        for _, labels in model.covariates.select_dtypes(exclude=["number", "bool"]).items():
+    if model.design.x_coding.recodes:
+        names += [*model.design.coded]
+    for table in (model.X, model.covariates):  # the names leave out each category's first level
+        for _, labels in (
+            () if table is None else table.select_dtypes(exclude=["number", "bool"]).items()
+        ):
             names += sorted(set(map(str, labels)))
     return float(zlib.crc32(repr([str(name) for name in names]).encode()))
 

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.knowledge import is_given
 from bayesieve.models.model import Candidates
-from bayesieve.models.projection import DEPENDENT, independent
+from bayesieve.models.projection import DEPENDENT
 from bayesieve.models.slabs import LearnedG, Slab
 
 type Tensor = Any
@@ -82,10 +82,15 @@ def selection_prior(
     return subset, beta
 
 
+def slots_of(model: Candidates) -> int:
+    """The length of γ and β."""
+    return max(1, min(model.design.terms.most_columns(model.sizes[-1]), model.design.most_rank))
+
+
 def _subset(name: str, model: Candidates) -> Tensor:
     """γ as column indices. With knowledge, its density lacks the normalising constant."""
-    prior, p = model.subset_prior, len(model.columns)
-    slots = max(1, model.sizes[-1])
+    prior, p, terms = model.subset_prior, len(model.design.coded), model.design.terms
+    slots = slots_of(model)
 
     def padded(columns: Ints) -> Ints:
         return np.pad(columns, (0, slots - len(columns)), constant_values=-1)
@@ -97,13 +102,16 @@ def _subset(name: str, model: Candidates) -> Tensor:
     def log_density(subset: Tensor, start: Tensor) -> Tensor:
         real = subset >= 0
         columns = pt.clip(subset, 0, p - 1)
-        value = (
-            pt.constant(prior.by_size)[real.sum()]
-            + (pt.constant(prior.by_column)[columns] * real).sum()
-        )
+        if terms.is_plain:
+            value = (
+                pt.constant(prior.by_size)[real.sum()]
+                + (pt.constant(prior.by_column)[columns] * real).sum()
+            )
+        else:
+            value = _log_prior_of_terms(model, columns, real)
         if model.scores:
             on_array = wrap_py([pt.lvector], [pt.dscalar])(
-                lambda array: np.array(tilt(tuple(array[array >= 0])), float)
+                lambda array: np.array(tilt(tuple(terms.held(array[array >= 0]))), float)
             )
             value += on_array(pt.minimum(subset, p - 1))
         keys = pt.switch(real, subset, p + pt.arange(subset.shape[0]))
@@ -114,14 +122,14 @@ def _subset(name: str, model: Candidates) -> Tensor:
         if model.scores:
             raise InputError("A prior with knowledge= has no direct draws. Leave it out for this.")
         for _ in range(_MOST_PRIOR_TRIES):
-            columns = prior.draw(rng, model.sizes[-1])
-            if len(independent(model.design.matrix(columns))[0]) == len(columns):
+            columns = terms.columns(prior.draw(rng, model.sizes[-1]))
+            if model.allows(columns):
                 return padded(columns)
         raise InputError(
             "Nearly all subsets of this prior are linearly dependent. Use smaller ones."
         )
 
-    first = padded(model.design.first_independent(model.sizes[0]))
+    first = padded(terms.columns(np.sort(model.design.first_independent(model.sizes[0]))))
     return pm.CustomDist(
         name,
         _AnyLength()(pt.constant(first, dtype="int64")),
@@ -132,6 +140,19 @@ def _subset(name: str, model: Candidates) -> Tensor:
         dtype="int64",
         class_name=SUBSET,
     )
+
+
+def _log_prior_of_terms(model: Candidates, columns: Tensor, real: Tensor) -> Tensor:
+    """The base prior; -inf unless the columns make up whole terms, each with its parents."""
+    prior, terms, count = model.subset_prior, model.design.terms, len(model.columns)
+    present = pt.zeros(count)[pt.constant(model.design.owners)[columns]].inc(real)
+    held = present > 0
+    allowed = pt.all(pt.eq(present, held * terms.widths(np.arange(count))))
+    children, places = np.nonzero(terms.parents >= 0)
+    if len(children):
+        allowed &= pt.all(held[children] <= held[terms.parents[children, places]])
+    value = pt.constant(prior.by_size)[held.sum()] + (held * prior.by_column).sum()
+    return pt.switch(allowed, value, -np.inf)
 
 
 def inverse_wishart(name: str, freedom: float, scale: Floats) -> Tensor:

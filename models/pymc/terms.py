@@ -127,7 +127,9 @@ def _tables(model: Candidates, containers: Sequence[Tensor]) -> tuple[Tensor, Te
         # Shared, as PyTensor would hash a constant; by column, as the term reads a few columns.
         X = pytensor.shared(model.design.training.X.T, borrow=True).T
         return X, pt.constant(model.design.training.W, dtype="float64")
-    X = _with_columns(containers[0], len(model.columns))
+    X = _with_columns(containers[0], model.X.shape[1])
+    if model.design.x_coding.recodes:
+        X = X[:, model.X.columns.get_indexer(model.design.coded)]
     if model.covariates is None:
         return X, None
     W = _with_columns(containers[1], model.covariates.shape[1])

@@ -212,7 +212,7 @@ def test_numbered_samples_are_not_fitted_as_a_column(table, run, no_report):
         ("fit data.csv", "--response"),
         ("fit absent.csv --response y", "No such file"),
         ("fit data.csv --response Y", "no column 'Y'"),
-        ("fit data.csv --response y", "--exclude"),
+        ("fit data.csv --response y --factors c", "--exclude"),
         ("fit data.csv --response er --exclude y study", "--positive 'pos'"),
         ("fit data.csv --response er --exclude y study --positive yes", "not among"),
         ("fit data.csv --response er --exclude y study --interactions", "linear model"),

@@ -33,6 +33,8 @@ class GPrior:
         """A model's own."""
         size = model.sizes[-1]
         rank = min(2**size - 1, int(model.design.freedom)) if model.interactions else size
+        if not model.design.terms.is_plain:
+            rank = min(model.design.terms.most_columns(size), model.design.most_rank)
         return cls(model.slab, model.design.freedom, rank)
 
     @cached_property

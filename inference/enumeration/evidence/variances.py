@@ -53,7 +53,9 @@ def extremes(model: Regression, Z: Floats, y: Floats, subsets: Ints | None) -> E
     left = y - Z @ alone
     least, most = float(left @ left), float(alone @ alone)
     if subsets is None:
-        subsets = Listed.of(len(model.columns), model.sizes, Layout()).rows
+        subsets = model.design.terms.columns(
+            Listed.of(len(model.columns), model.sizes, Layout()).rows
+        )
     for basis in bases(model, subsets):
         between = basis.training @ inverse.T
         within = basis.training - between @ Z.T

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.compile import hot, inlined, kernel
 from bayesieve.inference.kernels.density import (
     effect_squares,
     log_g_prior,
@@ -186,6 +186,20 @@ def prepare_screen(target: Target, state: State, work: Collapsed, base: int) -> 
         work.screen_residual[i] = scale * work.residual[i]
 
 
+@inlined
+def surrogate_of(target: Target, proposal: Proposal, state: State, work: Collapsed) -> Surrogate:
+    """What the screen reads, once `prepare_screen` has run."""
+    return Surrogate(
+        target.table,
+        target.single,
+        work.screen_residual,
+        proposal.leftover,
+        0.5 * math.log1p(state.g[0]),
+        work.factor,
+        work.column,
+    )
+
+
 @hot
 def collapsed_moves(
     rng: np.random.Generator,
@@ -200,16 +214,7 @@ def collapsed_moves(
     """Refill one slot at a time (see `slots`)."""
     prior, subset = target.prior, state.subset
     evidence = subset_evidence(target, state, work, state.size[0])
-    cost = 0.5 * math.log1p(state.g[0])
-    surrogate = Surrogate(
-        target.table,
-        target.single,
-        work.screen_residual,
-        proposal.leftover,
-        cost,
-        work.factor,
-        work.column,
-    )
+    surrogate = surrogate_of(target, proposal, state, work)
     for _ in range(moves):
         size = state.size[0]
         place = open_slot(rng, prior, proposal, subset[:size])
@@ -222,7 +227,7 @@ def collapsed_moves(
             save_slot(state, work, base, saved)
         if tries > 1:
             prepare_screen(target, state, work, base)
-        option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate)
+        option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate, None)
         if option == current or not (option == NONE or put(target, state, work, base, option)):
             continue
         new_size = base if option == NONE else base + 1
@@ -259,16 +264,20 @@ def try_subset(
     work: Collapsed,
     new: Ints,
     new_g: float,
-    log_proposal_ratio: float,
+    log_ratio: float,
 ) -> None:
-    """A Metropolis-Hastings step to a whole new subset and g."""
-    if not target.prior.smallest <= len(new) <= target.prior.largest:
+    """A Metropolis-Hastings step to whole new columns and g.
+
+    `log_ratio` is that of the proposals, and of the subsets' priors.
+    """
+    if log_ratio == -math.inf or len(new) >= len(state.subset):
         return
     old, old_g = state.subset[: state.size[0]].copy(), state.g[0]
-    before = log_target(target, state, work)
+    log_ratio -= subset_evidence(target, state, work, len(old)) + log_g_prior(target.slab, old_g)
     state.g[0] = new_g
     if refill(target, state, work, new):
-        log_ratio = log_target(target, state, work) - before + log_proposal_ratio
+        log_ratio += subset_evidence(target, state, work, len(new))
+        log_ratio += log_g_prior(target.slab, new_g)
         if -log_ratio < rng.standard_exponential():
             return
     state.size[0], state.g[0] = len(old), old_g

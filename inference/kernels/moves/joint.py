@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.compile import hot, inlined, kernel
 from bayesieve.inference.kernels.density import (
     companion_precision,
     linear_predictor,
@@ -156,7 +156,7 @@ def move(out: Point, start: Point, b: float, line: Point, size: int) -> None:
 
 
 @hot
-def _set_line(target: Target, work: Joint, last: int) -> None:
+def set_line(target: Target, work: Joint, last: int) -> None:
     """The line of the column in the last place: a = (-M⁻¹ M[:, last], 1), and Da."""
     line = work.line
     for t in range(last):
@@ -178,7 +178,7 @@ def _along(line: Point, point: Point) -> tuple[float, float]:
 
 
 @hot
-def _newton(target: Target, state: State, work: Joint, last: int) -> Newton:
+def newton_step(target: Target, state: State, work: Joint, last: int) -> Newton:
     """The proposal for b, from the base."""
     stiffness = _pull(work, work.line, last + 1)
     drift = linalg.dot(work.base.theta[:last], work.line.pull)
@@ -229,18 +229,25 @@ def put(target: Target, proposal: Proposal, state: State, work: Joint, last: int
     return True
 
 
+@inlined
+def move_to_end(work: Joint, size: int, place: int) -> None:
+    """Make the selected column at this place the last of θ's `size`."""
+    k = len(work.precision)
+    linalg.rotate_to_end(work.gram, size - k, place)
+    linalg.rotate_to_end(work.metric, size, k + place)
+    linalg.shift_to_end(work.rows[:size], k + place)
+    linalg.shift_to_end(work.here.theta[:size], k + place)
+
+
 @hot
 def vacate(target: Target, state: State, work: Joint, place: int) -> tuple[int, float]:
     """Move the slot last, and set `work.base` without it: its length and its log-likelihood."""
     k, size = len(work.precision), len(work.precision) + state.size[0]
     last, b = size, 0.0
     if k + place < size:
-        linalg.rotate_to_end(work.gram, size - k, place)
-        linalg.rotate_to_end(work.metric, size, k + place)
-        linalg.shift_to_end(work.rows[:size], k + place)
-        linalg.shift_to_end(work.here.theta[:size], k + place)
+        move_to_end(work, size, place)
         last, b = size - 1, work.here.theta[size - 1]
-        _set_line(target, work, last)
+        set_line(target, work, last)
     move(work.base, work.here, -b, work.line, last)
     work.base.theta[last] = 0.0
     return last, likelihood_at(target, state, work.base)
@@ -274,7 +281,7 @@ def prepare_screen(
 
 
 @hot
-def _save_last(work: Joint, last: int, saved: Floats) -> None:
+def save_last(work: Joint, last: int, saved: Floats) -> None:
     """Save the last columns of the two factors, which `put` overwrites."""
     place = last - len(work.precision)
     linalg.copy(saved[0, : last + 1], work.metric[:, last])
@@ -282,10 +289,25 @@ def _save_last(work: Joint, last: int, saved: Floats) -> None:
 
 
 @hot
-def _restore_last(work: Joint, last: int, saved: Floats) -> None:
+def restore_last(work: Joint, last: int, saved: Floats) -> None:
+    """Undo a `put`, from what `save_last` kept."""
     place = last - len(work.precision)
     linalg.copy(work.metric[: last + 1, last], saved[0])
     linalg.copy(work.gram[: place + 1, place], saved[1])
+
+
+@inlined
+def surrogate_of(target: Target, proposal: Proposal, state: State, work: Joint) -> Surrogate:
+    """What the screen reads, once `prepare_screen` has run."""
+    return Surrogate(
+        target.table,
+        target.single,
+        work.screen_residual,
+        proposal.curvature,
+        0.5 * math.log1p(proposal.weights.mean() * state.g[0]),
+        work.gram,
+        work.columns[0],
+    )
 
 
 @hot
@@ -302,16 +324,7 @@ def joint_moves(
     """Refill one slot at a time (see `slots`)."""
     prior, k = target.prior, len(work.precision)
     subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
-    cost = 0.5 * math.log1p(proposal.weights.mean() * state.g[0])
-    surrogate = Surrogate(
-        target.table,
-        target.single,
-        work.screen_residual,
-        proposal.curvature,
-        cost,
-        work.gram,
-        work.columns[0],
-    )
+    surrogate = surrogate_of(target, proposal, state, work)
     for _ in range(moves):
         place = open_slot(rng, prior, proposal, subset[: state.size[0]])
         if place == NONE:
@@ -320,19 +333,21 @@ def joint_moves(
         last, new_likelihood = vacate(target, state, work, place)
         if tries > 1:
             prepare_screen(target, proposal, state, work, last)
-        option, odds = screen(rng, prior, proposal, subset[: last - k], current, tries, surrogate)
+        option, odds = screen(
+            rng, prior, proposal, subset[: last - k], current, tries, surrogate, None
+        )
         if option == current:
             continue
         log_ratio, b = odds - likelihood, 0.0
         if current != NONE:
-            newton = _newton(target, state, work, last)
+            newton = newton_step(target, state, work, last)
             log_ratio -= line_weight(work, last, work.here.theta[last], newton)
-            _save_last(work, last, saved)
+            save_last(work, last, saved)
         if option != NONE:
             if not put(target, proposal, state, work, last, option):
                 continue
-            _set_line(target, work, last)
-            newton = _newton(target, state, work, last)
+            set_line(target, work, last)
+            newton = newton_step(target, state, work, last)
             b = newton.mean + rng.standard_normal() / math.sqrt(newton.precision)
             move(work.trial, work.base, b, work.line, 0)
             new_likelihood = likelihood_at(target, state, work.trial)
@@ -342,5 +357,5 @@ def joint_moves(
             state.size[0] = last - k if option == NONE else last - k + 1
             likelihood = new_likelihood
         elif current != NONE:
-            _restore_last(work, last, saved)
+            restore_last(work, last, saved)
             work.rows[last] = current

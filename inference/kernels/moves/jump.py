@@ -15,9 +15,10 @@ import numpy as np
 
 from bayesieve.inference.kernels import laplace, linalg
 from bayesieve.inference.kernels.compile import hot, kernel
-from bayesieve.inference.kernels.density import log_g_prior, log_subset_prior
+from bayesieve.inference.kernels.density import log_g_prior
 from bayesieve.inference.kernels.moves.collapsed import Collapsed, try_subset
 from bayesieve.inference.kernels.moves.slots import contains
+from bayesieve.inference.kernels.terms import columns_of, log_prior_odds, terms_of
 from bayesieve.inference.kernels.types import NONE, Explanations, State, Target
 from bayesieve.models.checks import Floats, Ints
 
@@ -62,7 +63,7 @@ def _own_slots(found: Explanations, a: int, b: int, slots: Ints) -> int:
 def _chance(target: Target, found: Explanations, a: int, slot: int, column: int) -> float:
     """That a slot is filled with this column, or with NONE."""
     if slot == _WILD:
-        return 0.0 if column == NONE else 1 / target.columns
+        return 0.0 if column == NONE else 1 / len(target.prior.by_column)
     total = own = 0.0
     for option in range(found.options.shape[2]):
         total += found.chances[a, slot, option]
@@ -86,7 +87,7 @@ def _draw_option(
     rng: np.random.Generator, target: Target, found: Explanations, a: int, slot: int
 ) -> int:
     if slot == _WILD:
-        return int(rng.random() * target.columns)
+        return int(rng.random() * len(target.prior.by_column))
     ticket = rng.random()
     for option in range(found.options.shape[2]):
         ticket -= found.chances[a, slot, option]
@@ -97,15 +98,18 @@ def _draw_option(
 
 @kernel
 def propose(
-    rng: np.random.Generator, target: Target, found: Explanations, state: State
+    rng: np.random.Generator, target: Target, found: Explanations, state: State, held: Ints
 ) -> tuple[Ints, float, float]:
-    """A subset, a g, and the log proposal ratio, which is -inf if there is nothing to try."""
+    """A subset, a g, and the log proposal ratio, which is -inf if there is nothing to try.
+
+    `held` is the state's subset of terms, and the new subset is of terms too.
+    """
     a, b = _draw_explanation(rng, found), _draw_explanation(rng, found)
-    room, size = found.options.shape[1], state.size[0]
+    room, size = found.options.shape[1], len(held)
     subset = np.empty(size + room, np.int64)
     if a == b:
         return subset, state.g[0], -math.inf
-    linalg.copy(subset[:size], state.subset)
+    linalg.copy(subset[:size], held)
     leaving, entering = np.empty(room, np.int64), np.empty(room, np.int64)
     leaves, enters = _own_slots(found, a, b, leaving), _own_slots(found, b, a, entering)
     if target.prior.smallest == target.prior.largest or rng.random() < 0.5:
@@ -132,8 +136,6 @@ def propose(
             subset[size] = column
             size += 1
         log_ratio -= math.log(_total_chance(target, found, b, slot, subset[:size]))
-    if not target.prior.smallest <= size <= target.prior.largest:
-        return subset, state.g[0], -math.inf
     g = state.g[0]
     if len(target.slab.log_density):
         g *= math.exp(found.log_g[b] - found.log_g[a])
@@ -142,21 +144,27 @@ def propose(
 
 @kernel
 def collapsed_jump(
-    rng: np.random.Generator, target: Target, found: Explanations, state: State, work: Collapsed
+    rng: np.random.Generator,
+    target: Target,
+    found: Explanations,
+    state: State,
+    work: Collapsed,
+    layout: Ints | None,
 ) -> None:
     """A jump with β integrated out, given a Gaussian response."""
-    subset, g, log_ratio = propose(rng, target, found, state)
+    held = terms_of(layout, state.subset[: state.size[0]])
+    new, g, log_ratio = propose(rng, target, found, state, held)
     if log_ratio > -math.inf:
-        try_subset(rng, target, state, work, subset, g, log_ratio)
+        log_ratio += log_prior_odds(target.prior, layout, new, held)
+        try_subset(rng, target, state, work, columns_of(layout, new), g, log_ratio)
 
 
 @kernel
 def _log_weight(
     target: Target, state: State, fit: laplace.Laplace, theta: Floats, g: float
 ) -> float:
-    """log of the posterior over its normal approximation, at θ."""
-    k, size = len(target.companions), len(theta)
-    total = log_subset_prior(target.prior, fit.rows[k:]) + log_g_prior(target.slab, g)
+    """log of the posterior over its normal approximation, at θ, but for the subset's prior."""
+    size, total = len(theta), log_g_prior(target.slab, g)
     total += laplace.log_kernel(target, state, fit, theta) + fit.log_slab_constant
     distance = theta.copy()
     linalg.add(distance, -1.0, fit.mode)
@@ -166,10 +174,23 @@ def _log_weight(
 
 
 @kernel
-def joint_jump(rng: np.random.Generator, target: Target, found: Explanations, state: State) -> None:
+def joint_jump(
+    rng: np.random.Generator, target: Target, found: Explanations, state: State, layout: Ints | None
+) -> None:
     """A jump under the likelihood itself, with θ proposed from its normal approximation."""
-    subset, g, log_ratio = propose(rng, target, found, state)
-    if log_ratio == -math.inf:
+    held = terms_of(layout, state.subset[: state.size[0]])
+    new, g, log_ratio = propose(rng, target, found, state, held)
+    if log_ratio > -math.inf:
+        log_ratio += log_prior_odds(target.prior, layout, new, held)
+        try_fitted(rng, target, state, columns_of(layout, new), g, log_ratio)
+
+
+@kernel
+def try_fitted(
+    rng: np.random.Generator, target: Target, state: State, subset: Ints, g: float, log_ratio: float
+) -> None:
+    """As `try_subset`, with θ proposed from its normal approximation."""
+    if log_ratio == -math.inf or len(subset) >= len(state.subset):
         return
     there, height = laplace.approximate(target, state, subset, g)
     if height == -math.inf:

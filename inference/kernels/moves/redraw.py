@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.moves.collapsed import Collapsed, try_subset
+from bayesieve.inference.kernels.terms import columns_of, log_prior_odds, terms_of
 from bayesieve.inference.kernels.types import Proposal, State, Target
 from bayesieve.models.checks import Ints
 
@@ -27,7 +28,12 @@ def _log_density(proposal: Proposal, subset: Ints) -> float:
 
 @kernel
 def redraw(
-    rng: np.random.Generator, target: Target, proposal: Proposal, state: State, work: Collapsed
+    rng: np.random.Generator,
+    target: Target,
+    proposal: Proposal,
+    state: State,
+    work: Collapsed,
+    layout: Ints | None,
 ) -> None:
     """One Metropolis-Hastings step."""
     odds = proposal.redraw_odds[int(rng.random() * len(proposal.redraw_odds))]
@@ -36,6 +42,7 @@ def redraw(
         if rng.logistic() < odds[column]:
             new[size] = column
             size += 1
-    back = _log_density(proposal, state.subset[: state.size[0]])
-    forth = _log_density(proposal, new[:size])
-    try_subset(rng, target, state, work, new[:size], state.g[0], back - forth)
+    held = terms_of(layout, state.subset[: state.size[0]])
+    log_ratio = _log_density(proposal, held) - _log_density(proposal, new[:size])
+    log_ratio += log_prior_odds(target.prior, layout, new[:size], held)
+    try_subset(rng, target, state, work, columns_of(layout, new[:size]), state.g[0], log_ratio)

@@ -19,6 +19,7 @@ from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_
 from bayesieve.inference.kernels.scores import score, tilt
 from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.terms import END, FIRST
 
 _UNSCREENED = 0.1
 """The share of moves that skip the surrogate, and so get through where it misleads."""
@@ -122,8 +123,12 @@ def screen(
     current: int,
     tries: int,
     surrogate: Surrogate,
+    terms: tuple[Ints, Ints] | None,
 ) -> tuple[int, float]:
-    """The option to put forward, and its log acceptance ratio but for the exact evidence."""
+    """The option to put forward, and its log acceptance ratio but for the exact evidence.
+
+    Where the options are terms, `terms` holds their layout and the columns of the base.
+    """
     if tries == 1 or rng.random() < _UNSCREENED:
         return propose(rng, prior, proposal, base, current)
     to_empty, empty_weight = _empty_option(prior, proposal, len(base), tries)
@@ -133,7 +138,12 @@ def screen(
         if step == 0 or (option != chosen and not contains(base, option)):
             new_evidence, new_weight = 0.0, empty_weight
             if option != NONE:
-                new_evidence = screen_evidence(surrogate, proposal, base, option)
+                if terms is None:
+                    new_evidence = screen_evidence(surrogate, proposal, base, option)
+                else:
+                    layout, columns = terms
+                    for j in range(layout[option, FIRST], layout[option, END]):
+                        new_evidence += screen_evidence(surrogate, proposal, columns, j)
                 new_weight = new_evidence + proposal.bias[option]
             if step == 0:
                 first = new_evidence

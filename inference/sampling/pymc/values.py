@@ -7,13 +7,14 @@ import numpy as np
 from bayesieve.inference.results.draws import Draws
 from bayesieve.models.checks import Array
 from bayesieve.models.model import Regression
+from bayesieve.models.pymc.distributions import slots_of
 from bayesieve.models.pymc.terms import Term
 
 
 def to_values(term: Term, draws: Draws) -> dict[str, Array]:
     """Values by variable name. It may hold names that the model does not have."""
     model, used = term.model, draws.subset.shape[1]
-    shape = len(draws.g), max(1, model.sizes[-1])
+    shape = len(draws.g), slots_of(model)
     subset, beta = np.full(shape, -1), np.zeros(shape)
     subset[:, :used] = draws.subset
     beta[:, :used] = draws.beta / model.design.projection.length[draws.subset]

@@ -7,7 +7,7 @@ import numpy as np
 from bayesieve.inference.sampling.search import scouts
 from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
 from bayesieve.inference.sampling.search.pool import Pool
-from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.checks import Array, Floats, Ints
 
 NEGLIGIBLE = 12.0
 """An explanation this far below the best, in log density, is dropped: that is only an estimate."""
@@ -18,7 +18,7 @@ ALIKE = 0.4
 _MOST_STEPS = 20
 """Of one climb. Scouts start it near the top, and the chains finish what it leaves."""
 
-_WORTH_A_FIT = -2.0
+WORTH_A_FIT = -2.0
 """A change is fitted if least squares predicts at least this gain in log density."""
 
 _PEAKS = 2
@@ -44,6 +44,15 @@ class Climber:
 
     evidence: LaplaceEvidence
     pool: Pool
+
+    @property
+    def options(self) -> Ints:
+        """What the P entries of `Neighbours` stand for."""
+        return self.pool.columns
+
+    def stand_ins(self, fit: Mode) -> Array:
+        """(its columns, the pool's): which can take the place of which."""
+        return self.neighbours(fit).likeness > ALIKE
 
     def occam(self, fit: Mode) -> float:
         """What one more coefficient costs in log evidence."""
@@ -78,7 +87,7 @@ class Climber:
 
     def climb(self, columns: Ints, barred: Ints | None = None) -> Mode:
         """Take the most promising change that improves the fit, until there is none."""
-        fit = self.evidence(columns[: self.evidence.largest])
+        fit = self.evidence(self._fitting(columns))
         if fit.log_density == -np.inf:
             fit = self.evidence(columns[:0])
         for _ in range(_MOST_STEPS):
@@ -104,30 +113,43 @@ class Climber:
         if len(self.evidence.target.standardised):  # least squares here knows no products
             changes += [(0.0, np.delete(subset, slot)) for slot in range(len(subset))]
         changes.sort(key=lambda change: -change[0])
-        return [new for gain, new in changes if gain > _WORTH_A_FIT]
+        return [new for gain, new in changes if gain > WORTH_A_FIT]
 
     def peaks(self, positions: Ints) -> list[Ints]:
         """The best parts of a scout's subset, as columns: the peaks along its backward path."""
         evidence, empty = self.evidence, self.evidence(positions[:0])
-        order, unexplained = scouts.backward(self.pool, positions)
-        sizes = np.arange(min(len(order), evidence.largest) + 1)
-        columns, unexplained = self.pool.columns[order], unexplained[sizes]
+        terms, unexplained = self._path(positions)
+        sizes, ranks = (
+            np.arange(len(terms) + 1),
+            np.append(0, evidence.terms.widths(terms).cumsum()),
+        )
         g = np.expm1(2 * self.occam(empty))
         if evidence.learns_g:
-            signal = (1 - unexplained) / np.maximum(sizes, 1)
-            g = np.maximum(signal * (evidence.weighted_freedom - sizes) / unexplained, 1)
+            signal = (1 - unexplained) / np.maximum(ranks, 1)
+            g = np.maximum(signal * (evidence.weighted_freedom - ranks) / unexplained, 1)
         left = unexplained + (1 - unexplained) / (1 + g)
         height = -evidence.weighted_freedom / 2 * np.log(left)
-        height += evidence.by_size[sizes] - sizes * np.log1p(g) / 2
-        height[1:] += np.cumsum(evidence.target.prior.by_column[columns[: sizes[-1]]])
+        height += evidence.by_size[sizes] - ranks * np.log1p(g) / 2
+        height[1:] += np.cumsum(evidence.target.prior.by_column[terms])
         padded = np.pad(height, 1, constant_values=-np.inf)
         tops = sizes[(height >= padded[:-2]) & (height > padded[2:])]
         tops = tops[np.argsort(-height[tops], kind="stable")[:_PEAKS]]
-        return [columns[:size] for size in tops if height[size] > height.max() - _HOPELESS]
+        hopeful = tops[height[tops] > height.max() - _HOPELESS]
+        return [evidence.terms.columns(terms[:size]) for size in hopeful]
+
+    def _path(self, positions: Ints) -> tuple[Ints, Floats]:
+        """The options that last longest, and what the first k leave unexplained, from k = 0."""
+        order, unexplained = scouts.backward(self.pool, positions)
+        columns = self._fitting(self.pool.columns[order])
+        return columns, unexplained[: len(columns) + 1]
+
+    def _fitting(self, columns: Ints) -> Ints:
+        """As many of these columns as an explanation has room for."""
+        return columns[: self.evidence.largest]
 
     def best_from(self, start: Ints) -> Mode:
         """The explanation that the best part of these columns leads to."""
-        parts = [*self.peaks(self.pool.positions(start)), start[: self.evidence.largest]]
+        parts = [*self.peaks(self.pool.positions(start)), self._fitting(start)]
         return self.climb(max(map(self.evidence, parts), key=lambda fit: fit.log_density).subset)
 
 

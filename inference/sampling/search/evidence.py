@@ -18,6 +18,7 @@ from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import log_tilt
 from bayesieve.inference.kernels.types import State, Target
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.terms import Terms
 
 MOST_COLUMNS = 200
 """In one explanation. Each step of the search costs their square."""
@@ -39,7 +40,8 @@ _PERFECT = 1e-12
 class Mode:
     """One subset at its mode."""
 
-    subset: Ints
+    subset: Ints  # its columns
+    terms: Ints
     log_density: float  # up to a constant that one `LaplaceEvidence` shares
     state: State  # holds the subset, its coefficients, and the fitted g and variances
     slope: Floats  # (n,): a column's product with it is the slope in its coefficient
@@ -55,6 +57,9 @@ class LaplaceEvidence:
         self.weighted_freedom = target.total_weight - int(target.factors.effects[0])
         self.has_parameters = len(state.parameters) > 0
         self.largest = min(target.prior.largest, MOST_COLUMNS, max(1, self.freedom // 2))
+        self.terms = Terms(target.layout)
+        usual = min(MOST_COLUMNS, self.freedom // 2)
+        self._most_columns = min(max(usual, self.terms.most_columns(2)), len(state.subset) - 1)
         self.learns_g = len(target.slab.log_density) > 0
         if self.learns_g:
             self.start.g[0] = target.slab.first
@@ -62,14 +67,27 @@ class LaplaceEvidence:
         self._fits: dict[bytes, Mode] = {}
 
     def __call__(self, columns: Ints) -> Mode:
-        """The fit of these columns. Dependent ones have a log density of -inf."""
-        subset = np.sort(columns).astype(np.int64)
+        """The fit of these columns. Dependent ones have a log density of -inf.
+
+        A column brings its whole term, and that term's parents.
+        """
+        subset: Ints = np.sort(columns).astype(np.int64)
+        if not self.terms.is_plain:
+            subset = self.terms.completed(subset)
         if subset.tobytes() not in self._fits:
             self._fits[subset.tobytes()] = self._fit(subset)
         return self._fits[subset.tobytes()]
 
+    def has_room(self, terms: Ints) -> bool:
+        """Whether an explanation may be as large as these terms."""
+        return (
+            len(terms) <= self.largest and int(self.terms.widths(terms).sum()) <= self._most_columns
+        )
+
     def _fit(self, subset: Ints) -> Mode:
-        target, state = self.target, copy.deepcopy(self.start)
+        target, state, terms = self.target, copy.deepcopy(self.start), self.terms.held(subset)
+        if not (self.terms.is_plain or self.has_room(terms)):
+            return Mode(subset, terms, -np.inf, state, *np.zeros((2, len(target.offset))))
         k = len(target.companions)
         growth: Floats = np.ones(len(target.factors.codes))
         large = np.flatnonzero(~target.factors.companion).tolist()
@@ -78,7 +96,7 @@ class LaplaceEvidence:
         for refits_left in reversed(range(_PARAMETER_ROUNDS if self.has_parameters else rounds)):
             mode, height = laplace.approximate(table, state, rows, state.g[0])
             if height == -np.inf:
-                return Mode(subset, -np.inf, state, mode.slope, mode.curve)
+                return Mode(subset, terms, -np.inf, state, mode.slope, mode.curve)
             laplace.place(target, state, subset, np.resize(mode.mode, k + len(subset)))
             term = mode.mode[k:] @ table.table[rows]
             if len(target.standardised):  # the basis of the products is not the columns
@@ -102,11 +120,11 @@ class LaplaceEvidence:
             height += log_remainder(target, state)
             height -= target.learns_noise * scaled_by_sigma / 2 * np.log(noise)
         height += mode.log_slab_constant - np.log(mode.factor.diagonal()).sum()
-        height += self._log_prior(subset) + self._log_variance_terms(growth) + over_g
+        height += self._log_prior(terms) + self._log_variance_terms(growth) + over_g
         precision = state.noise[0] / noise
         slope = precision * (mode.slope - term / (state.g[0] * state.noise[0]))
         state.noise[0] = noise
-        return Mode(subset, float(height), state, slope, precision * mode.curve)
+        return Mode(subset, terms, float(height), state, slope, precision * mode.curve)
 
     def _table(self, subset: Ints) -> tuple[Target, Ints]:
         """A target and rows of its table that make the design. Products are not in the table."""
@@ -178,12 +196,13 @@ def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:
     A filler's Bayes factor is the mean over p columns of noise: the integral of
     exp(z²/2) / √(1 + g) under the normal density, out to the largest z to be expected.
     """
-    prior, p = target.prior, target.columns
+    prior, p, terms = target.prior, len(target.prior.by_column), Terms(target.layout)
     reach = np.sqrt(2 * np.log(p + 1))
     filler = min(0.0, np.log(2 * reach / np.sqrt(2 * np.pi * (1 + g))))
-    filler += np.log(np.exp(prior.by_column).mean())
+    odds = np.exp(prior.by_column + filler * (terms.widths(np.arange(p)) - 1))
+    filler += np.log(max((odds * terms.allows(np.arange(p)[:, None])).mean(), _PERFECT))
     needed, size = np.arange(largest + 1)[:, None], np.arange(prior.smallest, prior.largest + 1)
     extra = np.maximum(size - needed, 0)
     ways = gammaln(p - needed + 1) - gammaln(extra + 1) - gammaln(p - size + 1)
-    terms = np.where(size >= needed, prior.by_size[size] + ways + extra * filler, -np.inf)
-    return np.asarray(logsumexp(terms, axis=1))
+    logs = np.where(size >= needed, prior.by_size[size] + ways + extra * filler, -np.inf)
+    return np.asarray(logsumexp(logs, axis=1))

@@ -13,7 +13,9 @@ from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.inference.sampling.search.scouting import BEYOND_LUCK, SETS_CLIMBED, Scouting
 from bayesieve.inference.sampling.search.tables import none_known, tabulated
+from bayesieve.inference.sampling.search.terms import TermClimber
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.terms import Terms
 
 __all__ = ["SearchResult", "none_known", "search"]
 
@@ -71,14 +73,17 @@ def _search(
 ) -> SearchResult:
     evidence = LaplaceEvidence(target, state)
     empty = evidence(np.empty(0, np.int64))
-    wanted = [*starts, *(one.options[one.options >= 0] for one in known)]
+    terms = evidence.terms
+    wanted = [*starts, *(terms.columns(one.options[one.options >= 0]) for one in known)]
     current = evidence(state.subset[: min(state.size[0], evidence.largest)])
     slopes = np.array([empty.slope, (current if current.log_density > -np.inf else empty).slope])
     paired = _pairs(target, slopes[1], evidence.freedom) if scout else ([], [])
     columns = _screened(target, slopes, [*wanted, *paired[0]], scout)
-    climber = Climber(evidence, Pool.of(target, empty, columns))
+    climber = (Climber if terms.is_plain else TermClimber)(
+        evidence, Pool.of(target, empty, columns)
+    )
     reached = [climber.best_from(start) for start in starts]
-    fits = [*reached, *(evidence(subset) for one in known for subset in one.subsets())]
+    fits = [*reached, *(evidence(terms.columns(held)) for one in known for held in one.subsets())]
     if scout:
         fits += map(climber.climb, paired[1])
         fits += [climber.best_from(np.union1d(pair, reached[0].subset)) for pair in paired[1]]
@@ -108,5 +113,7 @@ def _screened(target: Target, slopes: Floats, wanted: list[Ints], scout: bool) -
         return np.arange(target.columns)
     squares = [(target.single @ slope.astype(np.float32)) ** 2 for slope in slopes]
     steepness = np.max([square / max(square.mean(), 1e-30) for square in squares], axis=0)
-    best = np.argpartition(-steepness - 2 * target.prior.by_column, room)[:room]
-    return np.unique(np.concatenate([best, *wanted]))
+    terms = Terms(target.layout)
+    odds = target.prior.by_column[terms.owners(np.arange(target.columns))]
+    best = np.argpartition(-steepness - 2 * odds, room)[:room]
+    return terms.completed(np.concatenate([best, *wanted]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayesieve.inference.sampling.search import scouts
-from bayesieve.inference.sampling.search.climb import ALIKE, Climber, heaviest
+from bayesieve.inference.sampling.search.climb import Climber, heaviest
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.neighbourhoods import Neighbourhoods
 from bayesieve.inference.sampling.search.pool import Pool
@@ -59,7 +59,7 @@ class Scouting:
             fit = next((fit for fit in heaviest(found) if fit not in tried), None)
             if fit is None or not len(fit.subset):
                 break
-            alike = climber.neighbours(fit).likeness > ALIKE
+            alike = climber.stand_ins(fit)
             barred, own = np.flatnonzero(alike.any(axis=0)), pool.positions(fit.subset)
             if not tried:  # only the best earns a second pass over the whole pool
                 subsets = self._general(barred)

@@ -27,7 +27,7 @@ def none_known() -> Explanations:
 
 def _slots(climber: Climber, fit: Mode) -> tuple[Ints, Floats, float]:
     """(d, options) each: a slot's columns and their chances; and the log mass that they add."""
-    near, size = climber.neighbours(fit), len(fit.subset)
+    near, size = climber.neighbours(fit), len(fit.terms)
     gains, drop = np.where(near.likeness > ALIKE, near.swap, -np.inf), near.drop
     if len(climber.evidence.target.standardised):
         gains[:] = -np.inf
@@ -41,7 +41,7 @@ def _slots(climber: Climber, fit: Mode) -> tuple[Ints, Floats, float]:
     odds = np.exp(np.minimum(odds, 0))
     odds[odds < _LEAST_CHANCE * odds.sum(axis=1, keepdims=True)] = 0
     totals = odds.sum(axis=1, keepdims=True)
-    options = np.column_stack([fit.subset, climber.pool.columns[best]])
+    options = np.column_stack([fit.terms, climber.options[best]])
     options[odds[:, :-1] == 0] = NONE
     return options, odds[:, :-1] / totals, float(np.log(totals).sum())
 
@@ -52,7 +52,7 @@ def tabulated(climber: Climber, fits: list[Mode]) -> Explanations:
     for fit in fits:
         # One that only puts stand-ins in a better one's slots is the same explanation.
         same = (
-            len(fit.subset) == len(options) and np.isin(options, fit.subset).any(axis=1).all()
+            len(fit.terms) == len(options) and np.isin(options, fit.terms).any(axis=1).all()
             for _, options, _, _ in kept
         )
         if not any(same):

@@ -9,6 +9,7 @@ from functools import partial
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesieve as bs
@@ -94,7 +95,11 @@ SIGNS, SITE = np.resize([-1, 1], 60), np.arange(60) % 3
 BINARY = {"X": CENTRED, "y": SIGNS, "positive": 1, "family": "logit"}
 MEASURED = {"X": CENTRED, "y": SIGNS}
 CHANGES = {
-    "X": [CENTRED * 2, CENTRED.add_prefix("x")],
+    "X": [
+        CENTRED * 2,
+        CENTRED.add_prefix("x"),
+        *(CENTRED.assign(f=pd.Categorical(SITE, order)) for order in ([0, 1, 2], [2, 1, 0])),
+    ],
     "y": [-SIGNS],
     "groups": [SITE, SITE[::-1], bs.RandomEffect(SITE, variance_prior=(7, 1))],
     "family": ["probit"],
@@ -115,6 +120,10 @@ CHANGES = {
     "positive": [-1],
     "interactions": [True],
     "standardize_within": [SITE, np.sort(SITE)],
+    "weights": [SITE + 1, SITE],
+    "offset": [SITE, -SITE],
+    "impute": ["mean", "regression"],
+    "terms": [{"pair": [0, 1]}, {"pair": [0, 2]}],
 }
 
 

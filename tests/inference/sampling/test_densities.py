@@ -85,8 +85,8 @@ def test_joint_ratio():
     for column in set(range(6)) - set(work.rows[4:last]):
         for b in (-3.0, 0.5):
             assert joint.put(target, chain.proposal, state, work, last, column)
-            joint._set_line(target, work, last)
-            newton = joint._newton(target, state, work, last)
+            joint.set_line(target, work, last)
+            newton = joint.newton_step(target, state, work, last)
             joint.move(work.trial, work.base, b, work.line, last + 1)
             ours = joint.likelihood_at(target, state, work.trial) + joint.line_weight(
                 work, last, b, newton

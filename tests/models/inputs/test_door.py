@@ -96,7 +96,8 @@ def test_a_category_with_integer_codes_is_never_an_amount(kind):
     codes = pd.Series(kind([10, 2, 1] * 10), ROWS, name="e")
     assert bs.Linear(X, Y, covariates=codes).design.covariate_names.tolist() == ["e[10]", "e[2]"]
     slopes = bs.RandomEffect(STUDY, slopes=codes)
-    for role in ({"X": X.assign(e=codes)}, {"y": codes}, {"groups": slopes}):
+    assert bs.Linear(X.assign(e=codes), Y).design.coded[-2:].str.startswith("e[").all()
+    for role in ({"y": codes}, {"groups": slopes}):
         with pytest.raises(bs.InputError, match=r"'e' of .* is a category with 3 levels"):
             bs.Linear(**({"X": X, "y": Y} | role))
     assert np.array_equal(bs.Linear(X.assign(e=kind(Y.tolist())), W["age"]).X["e"], Y)

@@ -1,0 +1,1 @@
+"""Formulas: their syntax, their functions, and the columns that they make."""
