@@ -11,21 +11,30 @@ from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import get_value_vars_from_user_vars
 
 from bayesieve.inference.kernels.types import Explanations, Target
+from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling.chain import Chain, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.prior_walk import refuse_runaway
-from bayesieve.inference.sampling.pymc.graph import COPIED_MODEL, checked_response, observation_of
+from bayesieve.inference.sampling.pymc.conditional import Conditional
+from bayesieve.inference.sampling.pymc.functions import Point
+from bayesieve.inference.sampling.pymc.graph import (
+    COPIED_MODEL,
+    checked_response,
+    observation_of,
+    warn_of_units,
+)
 from bayesieve.inference.sampling.pymc.surroundings import Surroundings, base_target, compiled
 from bayesieve.inference.sampling.pymc.values import to_draws, to_values
 from bayesieve.inference.sampling.target import tilted, to_target
-from bayesieve.models.checks import Array, InputError, listing
+from bayesieve.models.checks import Floats, InputError, listing
 from bayesieve.models.model import Regression
 from bayesieve.models.projection import independent
 from bayesieve.models.pymc.distributions import G_PRIOR, SUBSET, G
 from bayesieve.models.pymc.terms import Term
 from bayesieve.models.slabs import LearnedG
 
-type Point = dict[str, Array]
+_SWEEPS_UNDER_ANY_LIKELIHOOD = 2
+"""Times the usual number in a draw, since NUTS and PyMC's bookkeeping cost as much again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +44,16 @@ class _Part:
     term: Term
     target: Target
     names: dict[str, str]  # from a variable's name to its value's, which differs on a log scale
-    surroundings: Any  # in a user's model: point -> the fields of `Surroundings`
+    surroundings: Any  # if β can be integrated out of a user's model: point -> `Surroundings`
+    conditional: Conditional | None  # if it cannot
     explanations: Explanations | None  # a term of a user's model searches as it tunes
     default: Point  # where PyMC starts without initvals
+
+    def first_target(self) -> Target:
+        """A target on which a chain can start."""
+        if self.conditional is None:
+            return self.target
+        return self.conditional.at(self.default).target(self.target)
 
 
 @dataclass(kw_only=True)
@@ -45,15 +61,17 @@ class SelectionState(StepMethodState):  # type: ignore[misc]
     """All that changes as a chain runs."""
 
     chains: list[Chain]
+    anchors: list[Floats | None]
     last: Point
     tune: bool
 
 
 class SelectionStep(BlockedStep):  # type: ignore[misc]
-    """The collapsed step for γ and β, with compiled kernels.
+    """The step for γ and β, with compiled kernels.
 
     In `model.to_pymc()` it takes every variable, and gives the draws of `bs.sample`. In your own
-    model it takes each `selection` term, and leaves the rest to NUTS.
+    model it takes each `selection` term, and leaves the rest to NUTS. It integrates β out where it
+    can, and otherwise compiles your likelihood and moves β with γ.
 
     Parameters
     ----------
@@ -86,7 +104,7 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
         moves: Moves = "default",
         model: pm.Model | None = None,
         rng: Any = None,
-        initial_point: object = None,
+        initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
         blocked: bool = True,
     ) -> None:
@@ -103,10 +121,11 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
                 f"others. In this model they are: {listing(rv.name for rv in mine) or 'none'}."
             )
         self.vars, self.moves, self.tune = given, moves, True
-        self.parts = [_part(term, model, compile_kwargs or {}) for term in terms]
+        self.parts = [_part(term, model, initial_point, compile_kwargs or {}) for term in terms]
         for part in self.parts:  # compile, and refuse bad moves, before any worker starts
-            schedule(moves, part.target, 0)
-            Chain.start(np.random.default_rng(0), part.target, 0).draw(part.target, moves, 1)
+            target = part.first_target()
+            schedule(moves, target, 0)
+            Chain.start(np.random.default_rng(0), target, 0).draw(target, moves, 1)
         self.setup_chain(np.random.default_rng(rng), 0, 0)
 
     @staticmethod
@@ -123,17 +142,22 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
         super().setup_chain(rng, tune, draws)
         for part in self.parts:
             part.term.check_training_data()
+            if part.conditional is not None:
+                part.conditional.check_data()
         pairs = zip(self.parts, rng.spawn(len(self.parts)), strict=True)
-        self.chains = [Chain.start(own, p.target, tune, p.explanations) for p, own in pairs]
+        self.chains = [Chain.start(own, p.first_target(), tune, p.explanations) for p, own in pairs]
+        self.anchors: list[Floats | None] = [None] * len(self.parts)
         self.last: Point = {}
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, int]]]:
         """One draw of each term in turn."""
         point = dict(point)
-        for part, chain in zip(self.parts, self.chains, strict=True):
+        for number, (part, chain) in enumerate(zip(self.parts, self.chains, strict=True)):
             if self._was_set(part, point):
                 _load(part, chain, point)
-            if part.surroundings is None:
+            if part.conditional is not None:
+                draw, point = self._draw_jointly(number, part.conditional, point)
+            elif part.surroundings is None:
                 draw = chain.draw(part.target, self.moves, 1)
             else:
                 around, slab = Surroundings(*part.surroundings(point)), part.term.model.slab
@@ -149,6 +173,19 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
             point |= {name: self.last[name].copy() for name in part.names.values()}
         return point, [{"selected": sum(int(chain.state.size[0]) for chain in self.chains)}]
 
+    def _draw_jointly(
+        self, number: int, conditional: Conditional, point: Point
+    ) -> tuple[Draws, Point]:
+        """A draw of one term under the likelihood itself, and the point with its companions."""
+        part, chain = self.parts[number], self.chains[number]
+        if chain.tuned >= chain.tune and self.anchors[number] is None:
+            self.anchors[number] = conditional.companions.read(point)
+            conditional.verify(point, conditional.effect(point, part.target, chain.state))
+        position = conditional.at(point, self.anchors[number])
+        position.put(chain.state, chain.rng)
+        draw = chain.draw(position.target(part.target), self.moves, 1, _SWEEPS_UNDER_ANY_LIKELIHOOD)
+        return draw, conditional.moved(point, position, chain.state)
+
     def _was_set(self, part: _Part, point: Point) -> bool:
         """Whether the point holds values that came neither from this step nor by default."""
         known = self.last if part.term.subset.name in self.last else part.default
@@ -161,9 +198,12 @@ def _is_copied(variable: Any) -> bool:
     return name in (SUBSET, G_PRIOR, G) and not hasattr(variable.tag, "term")
 
 
-def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
+def _part(term: Term, model: pm.Model, start: Point | None, options: dict[str, Any]) -> _Part:
     term.check_training_data()
-    surroundings = explanations = None
+    own = [rv for rv in model.free_RVs if getattr(rv.tag, "term", None) is term]
+    names = {rv.name: model.rvs_to_values[rv].name for rv in own}
+    default = make_initial_point_fn(model=model, overrides=dict.fromkeys(own, "support_point"))(0)
+    surroundings = conditional = explanations = None
     if isinstance(term.model, Regression):
         if term.subset.tag.whole != {*model.basic_RVs, *model.potentials}:
             raise InputError(
@@ -171,20 +211,22 @@ def _part(term: Term, model: pm.Model, compile_kwargs: dict[str, Any]) -> _Part:
                 "To add to the model, write it with bs.selection."
             )
         target = to_target(term.model)
-    else:
-        observation = observation_of(term, model)
+    elif (observation := observation_of(term, model)) is not None:
         checked_response(term, observation)
         target = base_target(term, observation)
-        surroundings = compiled(observation, model, **compile_kwargs)
+        surroundings = compiled(observation, model, **options)
+    else:
+        default |= {name: x for name, x in (start or {}).items() if name not in names.values()}
+        conditional = Conditional(term, model, default, options)
+        conditional.verify(default, np.zeros(len(term.model.X)))
+        warn_of_units(term, model)
+        target = conditional.base_target()
     for score in term.model.scores:
         refuse_runaway(target, score)
         target = tilted(target, score, score.bounds[0])
-    if surroundings is None:
+    if isinstance(term.model, Regression):
         explanations = first_search(target)
-    own = [rv for rv in model.free_RVs if getattr(rv.tag, "term", None) is term]
-    names = {rv.name: model.rvs_to_values[rv].name for rv in own}
-    default = make_initial_point_fn(model=model, overrides=dict.fromkeys(own, "support_point"))(0)
-    return _Part(term, target, names, surroundings, explanations, default)
+    return _Part(term, target, names, surroundings, conditional, explanations, default)
 
 
 def _load(part: _Part, chain: Chain, point: Point) -> None:
@@ -193,7 +235,8 @@ def _load(part: _Part, chain: Chain, point: Point) -> None:
         for name, value_name in part.names.items()
     }
     _check_start(part, point)
-    chain.place(to_draws(part.term, values))
+    draw = to_draws(part.term, values)
+    chain.place(draw if part.conditional is None else part.conditional.with_companions(draw))
     if "L" in values:
         chain.state.latent[:] = values["L"][0]
 

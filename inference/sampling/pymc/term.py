@@ -13,8 +13,11 @@ from bayesieve.inference.kernels.types import Explanations
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.sampling.chain import Chain
+from bayesieve.inference.sampling.pymc.conditional import Conditional
+from bayesieve.inference.sampling.pymc.functions import UNCOMPILED
 from bayesieve.inference.sampling.pymc.graph import observation_of
 from bayesieve.inference.sampling.pymc.surroundings import at_the_last_draw, base_target
+from bayesieve.inference.sampling.pymc.traces import last_point, training_data
 from bayesieve.inference.sampling.pymc.values import to_draws
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
 from bayesieve.inference.sampling.search.explanations import none_known, search
@@ -41,8 +44,8 @@ def selection(
 ) -> Tensor:
     """X̃γβ: the effect of a selected subset of the columns, as a term of the current PyMC model.
 
-    Add it to the mean of one observed `pm.Normal` or `Probit`. X is centred, so give the model an
-    intercept, and its rows are taken in the order given. The model gains the variables
+    It may enter any likelihood in which a row depends on the term only through its own value. X is
+    centred, so give the model an intercept; its rows are taken in order. The model gains
     `{name}_subset` and `{name}_beta`; `from_pymc` turns their draws into a result. It
     also records what new rows need of the training rows, as `{name}_centre`, `{name}_checksum` and,
     with covariates, `{name}_covariate_shift`: keep these in the trace.
@@ -57,7 +60,7 @@ def selection(
     prior, g
         As for `Model`. A learned g is the variable `{name}_g`.
     sigma
-        With a Gaussian likelihood, its sigma, so that β ~ N(0, g sigma² (X̃γ'X̃γ)⁻¹).
+        If the term shifts a measurement, the noise's scale, so that β ~ N(0, g sigma² (X̃γ'X̃γ)⁻¹).
     covariates
         Columns to project out of X. Their own effect is for your model to add; your coefficient
         plus `{name}_covariate_shift` is the effect at fixed X. A `pm.Data` if X is one.
@@ -153,18 +156,26 @@ def from_pymc(
 
 def _explanations(term: Term, model: pm.Model, idata: Any, last: Draws) -> Explanations:
     """The step's searches end with their processes, so search again from each chain's last draw."""
-    around = None
+    around, position, first = None, None, last.take(slice(1))
     if isinstance(term.model, Regression):
         target = to_target(term.model)
-    else:
-        observation = observation_of(term, model)
+    elif (observation := observation_of(term, model)) is not None:
         if (around := at_the_last_draw(observation, model, idata)) is None:
             return none_known()
         target = around.target(base_target(term, observation))
+    else:
+        with training_data(model, idata):
+            if (point := last_point(model, idata)) is None:
+                return none_known()
+            conditional = Conditional(term, model, point, UNCOMPILED)
+            position, first = conditional.at(point), conditional.with_companions(first)
+        target = position.target(conditional.base_target())
     for score in term.model.scores:
         target = tilted(target, score, score.bounds[0])
     chain = Chain.start(np.random.default_rng(0), target, 0)
-    chain.place(last.take(slice(1)))
+    chain.place(first)
+    if position is not None:
+        position.put(chain.state, chain.rng)
     if around is not None:
         around.put(chain.state, float(last.g[0]))
     starts = [subset[subset >= 0] for subset in last.subset]

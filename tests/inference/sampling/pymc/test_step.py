@@ -9,6 +9,7 @@ from scipy.interpolate import BSpline
 from simulate import GRAPH, general_effects, problem
 
 import bayesieve as bs
+from bayesieve.inference.sampling.pymc.graph import observation_of
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::bayesieve.BayesieveWarning", "ignore:Numba will use object mode"
@@ -95,28 +96,34 @@ def test_two_terms_in_one_model():
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "reason"),
+    ("likelihood", "collapses"),
     [
-        (lambda e, y: pm.Normal("y", 2 * e, 1, observed=y), "scaled, indexed or transformed"),
-        (lambda e, y: pm.Normal("y", pt.exp(e), 1, observed=y), "transformed"),
-        (lambda e, y: pm.Normal("y", e + e, 1, observed=y), "transformed"),
-        (lambda e, y: pm.Normal("y", 1 - e, 1, observed=y), "transformed"),
-        (lambda e, y: pm.Normal("y", e[::-1], 1, observed=y), "indexed"),
-        (lambda e, y: pm.Normal("y", e, pt.exp(e.sum()), observed=y), "enters the sigma"),
-        (lambda e, y: pm.Normal("y", e, np.linspace(1, 2, 30), observed=y), "not one number"),
-        (lambda e, y: pm.StudentT("y", 3, mu=e, observed=y), "is a .* variable"),
-        (lambda e, y: pm.Bernoulli("y", logit_p=e, observed=y > 0), "is a bernoulli"),
-        (lambda e, y: pm.Normal("y", pm.Normal("z", e), 1, observed=y), "it enters 'z'"),
-        (lambda e, y: [pm.Normal(k, e, 1, observed=y) for k in "yz"], "it enters 'y', 'z'"),
-        (lambda e, y: [pm.Normal("y", e, 1, observed=y), pm.Potential("p", e.sum())], "'y', 'p'"),
-        (lambda e, y: pm.Normal("y", 0, 1, observed=y), "no likelihood"),
-        (lambda e, y: pm.Normal("y", e, 1, observed=1000 * y), "sigma=sigma"),
+        (lambda e, y: pm.Normal("y", e - pm.Normal("a"), pm.HalfNormal("s"), observed=y), True),
+        (lambda e, y: bs.Probit("y", 1 + pm.Deterministic("e", e), observed=y > 0), True),
+        (lambda e, y: pm.Normal("y", 2 * e, 1, observed=y), False),
+        (lambda e, y: pm.Normal("y", pt.exp(e), 1, observed=y), False),
+        (lambda e, y: pm.Normal("y", e + e, 1, observed=y), False),
+        (lambda e, y: pm.Normal("y", 1 - e, 1, observed=y), False),
+        (lambda e, y: pm.Normal("y", e[::-1], 1, observed=y), False),
+        (lambda e, y: pm.Normal("y", e, pt.exp(e.sum()), observed=y), False),
+        (lambda e, y: pm.Normal("y", e, np.linspace(1, 2, 30), observed=y), False),
+        (lambda e, y: pm.StudentT("y", 3, mu=e, observed=y), False),
+        (lambda e, y: pm.Normal("y", pm.Normal("z", e), 1, observed=y), False),
+        (lambda e, y: [pm.Normal(k, e, 1, observed=y) for k in "yz"], False),
+        (lambda e, y: [pm.Normal("y", e, 1, observed=y), pm.Potential("p", e.sum())], False),
     ],
 )
-def test_a_model_that_cannot_be_collapsed_is_refused(likelihood, reason):
+def test_the_coefficients_are_integrated_out_only_where_that_is_valid(likelihood, collapses):
     X, y, _ = problem()
-    with pm.Model(), pytest.raises(bs.InputError, match=reason):
+    with pm.Model() as model:
         likelihood(bs.selection("genes", X), y)
+    assert (observation_of(model["genes_subset"].tag.term, model) is not None) == collapses
+
+
+def test_a_gaussian_response_in_other_units_is_refused():
+    X, y, _ = problem()
+    with pm.Model(), pytest.raises(bs.InputError, match="sigma=sigma"):
+        pm.Normal("y", bs.selection("genes", X), 1, observed=1000 * y)
         bs.SelectionStep()
 
 
