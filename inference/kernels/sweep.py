@@ -13,6 +13,7 @@ from bayesieve.inference.kernels.moves import (
     joint,
     jump,
     parameters,
+    parents,
     scales,
     terms,
 )
@@ -52,6 +53,8 @@ def _gibbs(
         collapsed.collapsed_moves(rng, target, proposal, state, work, saved, moves, tries)
     else:
         terms.collapsed_term_moves(rng, target, proposal, state, work, moves, tries)
+        for _ in range(schedule.collapsed_with_parents):
+            parents.collapsed_with_parents(rng, target, proposal, state, work)
     if schedule.redraw and rng.random() < schedule.redraw:
         redraw(rng, target, proposal, state, work, layout)
     for _ in range(jumps):
@@ -107,6 +110,8 @@ def _joint(
         joint.leave(target, state, work)
     if layout is not None:
         terms.fitted_term_moves(rng, target, proposal, state, schedule.fitted)
+        for _ in range(schedule.fitted_with_parents):
+            parents.fitted_with_parents(rng, target, proposal, state)
     for _ in range(schedule.rescale):
         if len(target.slab.log_density):
             scales.rescale_slab(rng, target, state)

@@ -153,6 +153,8 @@ class Schedule(NamedTuple):
     jump_every: int = 1  # sweeps
     tries: int = 1  # candidates screened per move
     fitted: int = 0  # moves of a term of several columns, by a normal approximation
+    collapsed_with_parents: int = 0  # moves of an interaction with its main effects
+    fitted_with_parents: int = 0
 
 
 class Trace(NamedTuple):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bayesieve.inference.kernels.types import Schedule, Target
+from bayesieve.inference.sampling.target import terms_of
 from bayesieve.models.checks import InputError, one_of, whole_number
 
 _FEWEST_MOVES, _MOVES_PER_SLOT = 8, 2
@@ -24,8 +25,8 @@ _MOVES_GIVEN_A_LATENT = 4
 _MOVES_PER_HAMILTONIAN = 32
 """Joint moves between two Hamiltonian steps, which cost about a dozen of them."""
 
-_MOVES_PER_FITTED = 4
-"""Joint moves for each try at a fitted one, which only terms of several columns have."""
+_MOVES_PER_COLLAPSED_FIT, _MOVES_PER_FIT = 2, 8
+"""Moves on one slot for each of an interaction with its parents, which fits the subset anew."""
 
 _JOINT_CHANCE = 0.1
 """Where the collapsed moves are exact, the joint ones come seldom: they are costly to set up."""
@@ -120,9 +121,15 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
     if not tuning:
         sweeps = max(1, sweeps // _TUNING_EFFORT)
     plan = Schedule(sweeps=sweeps, tries=min(_MOST_TRIES, 2 + p // _COLUMNS_PER_TRY))
+    has_parents = bool(terms_of(target).parents.size)
     has_factors = len(target.factors.codes) > 0
     if target.family.quadratic:
-        plan = plan._replace(collapsed=moves, redraw=redraw, collapsed_jumps=_JUMPS)
+        plan = plan._replace(
+            collapsed=moves,
+            redraw=redraw,
+            collapsed_jumps=_JUMPS,
+            collapsed_with_parents=has_parents * moves // _MOVES_PER_COLLAPSED_FIT,
+        )
         if not has_factors:
             return plan
         if not target.factors.companion.any():
@@ -138,7 +145,8 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
         gibbs=has_latent,
         collapsed=_MOVES_GIVEN_A_LATENT,
         joint=moves,
-        fitted=moves // _MOVES_PER_FITTED,
+        fitted=moves,
+        fitted_with_parents=has_parents * moves // _MOVES_PER_FIT,
         hamiltonian=1 + moves // _MOVES_PER_HAMILTONIAN,
         rescale=_RESCALINGS if has_factors else rescale,
         joint_jumps=_JUMPS,
@@ -149,5 +157,12 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
 def holding_the_subset(plan: Schedule) -> Schedule:
     """The same sweep without its moves on γ."""
     return plan._replace(
-        collapsed=0, redraw=0.0, joint=0, fitted=0, collapsed_jumps=0, joint_jumps=0
+        collapsed=0,
+        redraw=0.0,
+        joint=0,
+        fitted=0,
+        collapsed_jumps=0,
+        joint_jumps=0,
+        collapsed_with_parents=0,
+        fitted_with_parents=0,
     )

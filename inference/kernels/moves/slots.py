@@ -30,6 +30,9 @@ _STRONG = 5.0
 _FLATTENED_FROM = 20.0
 """The approximate evidence above which it counts half, as its errors grow with it."""
 
+_MOST_OF_A_TERM = 20.0
+"""The errors of several columns add up, so strong terms are left for the exact evidence to rank."""
+
 _LEAST_LEFTOVER = 1e-4
 """Below this share of a column's sum of squares, single precision cannot tell its slope."""
 
@@ -144,6 +147,8 @@ def screen(
                     layout, columns = terms
                     for j in range(layout[option, FIRST], layout[option, END]):
                         new_evidence += screen_evidence(surrogate, proposal, columns, j)
+                    if layout[option, END] - layout[option, FIRST] > 1:
+                        new_evidence = min(new_evidence, _MOST_OF_A_TERM)
                 new_weight = new_evidence + proposal.bias[option]
             if step == 0:
                 first = new_evidence

@@ -22,7 +22,7 @@ from bayesieve.models.terms import END, FIRST
 _ALIKE = 0.25
 """Two terms are rivals if their spans share this much of the narrower one."""
 
-_FITTED_ANYWAY = 0.03
+_FITTED_ANYWAY = 0.02
 """The chance of fitting any other change of a wide term. A fit costs about ten joint moves."""
 
 

@@ -147,6 +147,10 @@ class Climber:
         """As many of these columns as an explanation has room for."""
         return columns[: self.evidence.largest]
 
+    def basin_of(self, subset: Ints) -> Mode:
+        """The explanation that a chain is in, if it holds these columns."""
+        return self.best_from(subset)
+
     def best_from(self, start: Ints) -> Mode:
         """The explanation that the best part of these columns leads to."""
         parts = [*self.peaks(self.pool.positions(start)), self._fitting(start)]

@@ -82,8 +82,10 @@ def _search(
     climber = (Climber if terms.is_plain else TermClimber)(
         evidence, Pool.of(target, empty, columns)
     )
-    reached = [climber.best_from(start) for start in starts]
+    reached = [climber.basin_of(start) for start in starts]
     fits = [*reached, *(evidence(terms.columns(held)) for one in known for held in one.subsets())]
+    if terms.parents.size:
+        fits += [climber.climb(fit.subset) for fit in reached]
     if scout:
         fits += map(climber.climb, paired[1])
         fits += [climber.best_from(np.union1d(pair, reached[0].subset)) for pair in paired[1]]

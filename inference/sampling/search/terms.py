@@ -1,6 +1,6 @@
 """Climbing where columns come in terms. Scouts suggest columns, and each brings its whole term."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,12 @@ from bayesieve.models.projection import independent
 @dataclass(frozen=True, eq=False)
 class TermClimber(Climber):
     """Its neighbours are the changes of one term. The pool holds whole terms."""
+
+    moves_parents: bool = True  # whether a step may add or drop a term together with its parents
+
+    def basin_of(self, subset: Ints) -> Mode:
+        """By single terms alone, or a chain that is stuck before a valley would seem past it."""
+        return replace(self, moves_parents=False).best_from(subset)
 
     @property
     def options(self) -> Ints:
@@ -103,7 +109,7 @@ class TermClimber(Climber):
             near.add[is_barred] = near.swap[:, is_barred] = -np.inf
         changes = []
         # One that brings parents promises more than it will keep, and must not crowd out the rest.
-        for kind in (alone := self._may_join(held), ~alone):
+        for kind in (alone := self._may_join(held), ~alone & self.moves_parents):
             add = np.where(kind, near.add, -np.inf)
             changes.append((add.max(), np.append(held, self.options[add.argmax()])))
         if len(held):
@@ -111,6 +117,10 @@ class TermClimber(Climber):
             swapped = np.append(np.delete(held, slot), self.options[option])
             changes.append((near.swap.max(), swapped))
             changes.append((near.drop.max(), np.delete(held, near.drop.argmax())))
+        for term in np.setdiff1d(held, terms.parents[held]) if self.moves_parents else ():
+            rest = terms.with_parents(np.setdiff1d(held, terms.with_parents(np.array([term]))))
+            if len(rest) < len(held) - 1:
+                changes.append((0.0, rest))
         changes.sort(key=lambda change: -change[0])
         return [terms.columns(new) for gain, new in changes if gain > WORTH_A_FIT]
 

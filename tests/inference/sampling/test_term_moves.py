@@ -27,9 +27,8 @@ def slow(*values):
 def enumerated(family, prior):
     if prior == "heredity":
         X, y = with_terms.table(family)
-        model = bs.Model.from_formula(
-            "y ~ sex * x + grade * x", X.assign(y=y), family=family, prior=bs.Uniform(), g=6
-        )
+        formula = " + ".join(pd.DataFrame(y)) + " ~ sex * x + grade * x"
+        model = bs.Model.from_formula(formula, X.join(y), family=family, prior=bs.Uniform(), g=6)
     else:
         knowledge = bs.MRF(nx.Graph([("curve", "grade"), ("x", "stage")]), strength=0.4)
         model = with_terms.model(family, prior=PRIORS[prior], knowledge=knowledge)
@@ -58,6 +57,8 @@ MOVES = {
 @pytest.mark.parametrize("name", MOVES)
 def test_each_move_alone(name, prior):
     family, moves = MOVES[name]
+    if moves.fitted and prior == "heredity":  # they leave its single columns to the one other move
+        moves = moves._replace(sweeps=8)
     assert largest_z(enumerated(family, prior), moves=moves) < Z
 
 
@@ -74,6 +75,40 @@ def test_beside_groups_weights_and_an_offset(family):
     beside = {"groups": np.arange(90) % 3, "covariates": rng.normal(size=(90, 1))}
     beside |= {"weights": rng.choice([0, 1, 1, 2], 90), "offset": rng.normal(0, 0.2, 90)}
     assert largest_z(bs.exact(with_terms.model(family, **beside), precision=3e-3)) < Z
+
+
+@cache
+def behind_a_valley(family):
+    """Two interactions matter, and none of their main effects does."""
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    data["m"] = pd.Categorical(m := rng.integers(3, size=200))
+    eta = (0.42 * data["a"] * data["b"] + 0.55 * data["c"] * (m - 1)).to_numpy()
+    data["y"] = response(family, eta * (1 if family == "gaussian" else 2.2), rng)
+    options = {"family": family, "prior": bs.Bernoulli(0.01)}
+    return bs.exact(bs.Model.from_formula("y ~ a * b + c * m", data, **options), precision=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "moves"),
+    [
+        ("gaussian", "default"),
+        slow("logit", "default"),
+        ("gaussian", Schedule(collapsed=4, collapsed_with_parents=20)),
+        slow("logit", Schedule(joint=4, hamiltonian=1, fitted_with_parents=20, rescale=1)),
+    ],
+)
+def test_an_interaction_brings_its_main_effects_over_a_valley(family, moves):
+    exact = behind_a_valley(family)
+    assert exact.pip.between(0.1, 0.9).any()
+    assert largest_z(exact, 3000, moves=moves) < Z
+
+
+def test_chains_before_a_valley_say_so():
+    exact = behind_a_valley("gaussian")
+    with pytest.warns(bs.BayesieveWarning, match="rival explanation|not mixed"):
+        post = bs.sample(exact.model, 300, tune=0, random_seed=0, moves=Schedule(collapsed=10))
+    assert bs.compare(post, exact)["z"].abs().max() < Z
 
 
 def test_redraws_alone():
