@@ -273,6 +273,11 @@ def _numbers(terms: Sequence[Product], frame: pd.DataFrame) -> pd.DataFrame:
         values = np.ones(len(frame))
         for part in term:
             value = Scope(frame)(part)
+            if isinstance(value, pd.Series) and pd.api.types.infer_dtype(value) == "string":
+                raise InputError(
+                    f"{part.text} holds text, but a random slope or an offset needs numbers. For "
+                    f"one level, write I({part.text} == {value.dropna().iloc[0]!r})."
+                )
             if isinstance(value, pd.Series):
                 value = data.measurements("data", value.to_frame()).iloc[:, 0]
             values = values * _by_row(part, value, len(frame))

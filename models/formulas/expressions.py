@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesieve.models.checks import Floats, InputError, listing
+from bayesieve.models.checks import Floats, InputError, listing, warn
 from bayesieve.models.formulas.syntax import QUOTED, Part
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -45,8 +45,11 @@ _BY_ROW = {
 }
 """Functions of each row's values alone. They may be written with np. too."""
 
-_LEARNED = ("bs", "cr", "cc", "poly", "scale", "center")
+_LEARNED = ("bs", "ns", "cr", "cc", "poly", "scale", "center")
 """Of `formulaic`. They learn knots or moments from the training rows, and keep them."""
+
+_CURVES, _TOO_FAR = ("bs", "poly"), 0.25
+"""These swing wide beyond the training range. This share of its width beyond it is a warning."""
 
 _SUM, _TREATMENT = ("Sum", "contr.sum"), ("Treatment", "contr.treatment")
 
@@ -177,9 +180,23 @@ def _transformed(
         raise ValueError(f"it would have more columns than the {len(x):,} rows.")
     if name == "bs":  # as in R; otherwise no new row could lie beyond the training rows
         options = {"extrapolation": "extend"} | options
+    low, high = state.setdefault("training range", (x.min(), x.max()))
+    if name in _CURVES and (np.maximum(low - x, x - high) > _TOO_FAR * (high - low)).any():
+        message = (
+            f"A curve, {name}(), was fitted from {low:.4g} to {high:.4g}, but the new samples run "
+            f"from {x.min():.4g} to {x.max():.4g}. Predictions so far out are not to be trusted."
+        )
+        warn([message])
+    if name == "ns":
+        name, arguments, options = "cr", [], {"knots": _natural_knots(x, *arguments, **options)}
     found = TRANSFORMS[name](x, *arguments, **options, _state=state)
     found = getattr(found, "__wrapped__", found)
     return np.column_stack(list(found.values())) if isinstance(found, dict) else np.asarray(found)
+
+
+def _natural_knots(x: Floats, df: int = 1, knots: Any = None) -> Floats:
+    """The inner knots of R's ns(), with which `cr` spans the same curves."""
+    return np.quantile(x, np.arange(1, df) / df) if knots is None else np.atleast_1d(knots)
 
 
 def _factor(column: Any, contrast: Any = None, *, ref: Any = None, reference: Any = None) -> Labels:

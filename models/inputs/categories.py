@@ -84,6 +84,12 @@ def as_category(name: str, column: pd.Series) -> pd.Series:
             f"rows, such as {column.iloc[0]!r}, so it is an identifier and not a factor. Use it "
             f"to label the rows, or take it out of {name}."
         )
+    names = pd.Series(column.unique()).astype(str)
+    if len(alike := names[names.str.strip().duplicated(keep=False)]):
+        raise InputError(
+            f"Column {column.name!r} of {name} has the labels {listing(alike)}, which differ only "
+            "in spaces. Remove those with .str.strip()."
+        )
     return column.copy()
 
 

@@ -1,5 +1,6 @@
 """`Model.from_formula` builds the model that one would write out by hand."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,26 @@ def test_new_rows_get_the_training_knots(spline):
     assert np.allclose(post.predict(new), np.sin(2 * new["dose"]), atol=0.08)
 
 
+@pytest.mark.parametrize(
+    ("spline", "expected"),
+    [
+        ("ns(x, df=3)", [-0.085329053, 0.355399453, -0.568490293, -0.687445121]),
+        ("bs(x, df=5)", [17.326884652, 0.389497945, -0.928380022, -0.126587006]),
+    ],
+)
+def test_splines_are_those_of_r(spline, expected):
+    """`expected` is predict(lm(y ~ spline), new), and so large a g gives least squares."""
+    data = {"x": [1, 1, 1, 2, 2, 3, 5, 8, 13, 21, 34, 55], "y": np.sin(np.arange(1, 13))}
+    post = fit(f"y ~ {spline}", data, g=1e8, prior=bs.FixedSize(1))
+    with warnings.catch_warnings(action="ignore", category=bs.BayesieveWarning):
+        assert np.allclose(post.predict(pd.DataFrame({"x": [0, 4, 30, 60]})), expected)
+
+
+def test_a_curve_far_beyond_its_range_is_a_warning():
+    with pytest.warns(bs.BayesieveWarning, match=r"bs\(\), was fitted from 1"):
+        fit("y ~ x + bs(dose, df=4)").predict(DATA.assign(dose=9))
+
+
 def test_random_slopes_and_an_offset():
     counts = SITES.assign(y=table("poisson")[1])
     formula = "y ~ . - grade + offset(log(years)) + (1 + x | site)"
@@ -97,6 +118,8 @@ def test_random_slopes_and_an_offset():
     rows = model.design.new_rows(counts[:2].assign(site=["B", "new"], years=np.e))
     assert rows.factors[0].codes.tolist() == [1, -1] and np.allclose(rows.offset, 1)
     assert np.allclose(rows.factors[0].design[:, 1], counts["x"][:2])
+    (by_sex,) = bs.Model.from_formula("y ~ x + (1 + I(sex == 'm') | site)", SITES).factors
+    assert np.array_equal(by_sex.design[:, 1], SITES["sex"] == "m")
 
 
 @pytest.mark.parametrize("left", ["time + event", "Surv(time, event)", "Surv(time, event == 1)"])
@@ -167,6 +190,7 @@ def test_nor_does_one_in_a_saved_result(tmp_path, monkeypatch):
         ("y ~ log(x)", {}, r"missing or infinite values in column 'log\(x\)'"),
         ("y ~ log(stage)", {}, "stage holds labels"),
         ("y ~ x + (0 + x | sex)", {}, r"Write \(1 \+ x \| group\)"),
+        ("y ~ x + (1 + sex | stage)", {}, r"write I\(sex == 'm'\)"),
         ("y ~ x + 1 | sex", {}, "its own brackets"),
         ("y ~ x", {"always": "x"}, "leaves no term"),
         ("y ~ x", {"always": "doze"}, "doze"),

@@ -146,6 +146,7 @@ def test_new_rows_may_lack_a_term_that_is_estimated():
         ([*"012" * 29, "1", "2", "oops"], "'bad' of X holds text, such as 'oops'"),
         ([*"01" * 40, *["n/a"] * 10], "'bad' of X holds text, such as 'n/a'"),
         ([f"P{number}" for number in range(90)], "'bad' of X has 90 different labels"),
+        ([*"ab" * 44, "a", "a "], "'bad' of X has the labels 'a', 'a ', which differ only"),
         ([*"ab" * 44, "a", None], "missing or infinite values in column 'bad', rows 89"),
     ],
 )

@@ -28,7 +28,6 @@ from bayesieve.inference.sampling.pymc.values import to_draws, to_values
 from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.models.checks import Floats, InputError, listing
 from bayesieve.models.model import Regression
-from bayesieve.models.projection import independent
 from bayesieve.models.pymc.distributions import G_PRIOR, SUBSET, G
 from bayesieve.models.pymc.terms import Term
 from bayesieve.models.slabs import LearnedG
@@ -171,7 +170,9 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
                 value = values[name][0]
                 self.last[value_name] = np.asarray(value if name == value_name else np.log(value))
             point |= {name: self.last[name].copy() for name in part.names.values()}
-        return point, [{"selected": sum(int(chain.state.size[0]) for chain in self.chains)}]
+        pairs = zip(self.parts, self.chains, strict=True)
+        held = (part.term.model.design.terms.held(chain.subset) for part, chain in pairs)
+        return point, [{"selected": sum(map(len, held))}]
 
     def _draw_jointly(
         self, number: int, conditional: Conditional, point: Point
@@ -259,16 +260,12 @@ def _check_start(part: _Part, point: Point) -> None:
                 f"{np.exp(log_g[0]):.2g} and {np.exp(log_g[-1]):.2g}."
             )
     columns = subset[: (subset != -1).sum()]
-    if not (
-        len(columns) in model.sizes
-        and np.isin(columns, np.arange(len(model.columns))).all()
-        and len(independent(model.design.matrix(columns))[0]) == len(columns)
-        and np.isfinite(model.subset_prior.by_column[columns]).all()
-    ):
+    if not model.allows(columns):
         raise InputError(
             f"The initial value of {part.term.subset.name!r} must be the positions of "
             f"{model.sizes[0]} to {model.sizes[-1]} linearly independent columns that the prior "
-            "allows, and then -1 in every other slot."
+            "allows, and then -1 in every other slot. A term counts once, and needs all its "
+            "columns: see the model's design.coded."
         )
 
 

@@ -27,9 +27,8 @@ from bayesieve.models.inputs import building
 from bayesieve.models.inputs.building import Knowledge
 from bayesieve.models.model import Regression
 from bayesieve.models.priors import Prior
-from bayesieve.models.pymc import terms
 from bayesieve.models.pymc.distributions import Tensor
-from bayesieve.models.pymc.terms import Term
+from bayesieve.models.pymc.terms import OTHER_TRACE, Term, drop_in
 
 
 def selection(
@@ -41,6 +40,7 @@ def selection(
     sigma: Tensor | None = None,
     covariates: Any = None,
     knowledge: Knowledge = None,
+    terms: Any = None,
 ) -> Tensor:
     """X̃γβ: the effect of a selected subset of the columns, as a term of the current PyMC model.
 
@@ -66,6 +66,8 @@ def selection(
         plus `{name}_covariate_shift` is the effect at fixed X. A `pm.Data` if X is one.
     knowledge
         One score, at a fixed strength.
+    terms
+        As for `Model`: `{name: columns}` that enter and leave together.
 
     Examples
     --------
@@ -83,12 +85,17 @@ def selection(
             "X and covariates must both be pm.Data, or neither: new rows need both of them."
         )
     candidates = building.candidates(
-        _values(X), prior=prior, g=g, covariates=_values(covariates), knowledge=knowledge
+        _values(X),
+        prior=prior,
+        g=g,
+        covariates=_values(covariates),
+        knowledge=knowledge,
+        terms=terms,
     )
     scale = None if sigma is None else pt.as_tensor(sigma)
     if scale is not None and scale.ndim:
         raise InputError("sigma must be one number for all rows.")
-    return terms.drop_in(f"{name}_", candidates, scale, containers).effect
+    return drop_in(f"{name}_", candidates, scale, containers).effect
 
 
 def _values(table: Any) -> Any:
@@ -187,7 +194,7 @@ def _check_origin(idata: Any, term: Term) -> None:
     posterior = idata["posterior"]
     checksum = posterior.get(term.checksum.name)
     if checksum is not None and (checksum != term.checksum.tag.expected).any():
-        raise InputError(terms.OTHER_TRACE)
+        raise InputError(OTHER_TRACE)
     padding = posterior[term.subset.name].to_numpy() < 0
     moved_by_others = posterior[term.beta.name].to_numpy()[padding].any()
     if moved_by_others or "selected" not in idata.get("sample_stats", ()):
