@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from bayesieve.models.checks import Floats, InputError, Ints
 from bayesieve.models.knowledge import is_given
 from bayesieve.models.model import Candidates
-from bayesieve.models.projection import DEPENDENT
+from bayesieve.models.pymc.selected import combination, log_volume
 from bayesieve.models.slabs import LearnedG, Slab
 
 type Tensor = Any
@@ -48,18 +48,10 @@ def selection_prior(
         )
     length = pt.constant(np.nan_to_num(model.design.projection.length, posinf=1.0))
 
-    def selected(subset: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The unit-length columns, their coefficients, and which are real; never zero of them."""
-        width = pt.maximum((subset >= 0).sum(), 1)
-        columns, real = subset[:width], subset[:width] >= 0
-        return design[columns] * real[:, None], beta[:width] * length[columns] * real, real
-
     def log_density(beta: Tensor, subset: Tensor, variance: Tensor) -> Tensor:
-        columns, unit, real = selected(subset, beta)
-        pivots = pt.diag(pt.linalg.cholesky(columns @ columns.T + pt.diag(1.0 - real))) ** 2
-        volumes = pt.log(pivots * length[subset[: real.shape[0]]] ** 2 / (2 * np.pi * variance))
-        value = 0.5 * (volumes * real).sum() - 0.5 * ((unit @ columns) ** 2).sum() / variance
-        return pt.switch(pt.all(pivots > DEPENDENT), value, -np.inf)
+        squares = (combination(design, subset, beta * length[subset]) ** 2).sum()
+        spread = (subset >= 0).sum() * pt.log(2 * np.pi * variance)
+        return log_volume(design, subset, length) - (spread + squares / variance) / 2
 
     def draw(subset: Ints, variance: Floats, rng: np.random.Generator, size: object) -> Floats:
         columns, beta = subset[subset >= 0], np.zeros(len(subset))

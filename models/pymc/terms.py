@@ -18,6 +18,7 @@ from bayesieve.models.checks import Array, InputError
 from bayesieve.models.model import Candidates
 from bayesieve.models.pymc import checksum
 from bayesieve.models.pymc.distributions import Tensor, g_of, selection_prior
+from bayesieve.models.pymc.selected import combination
 
 OTHER_TRACE = (
     "These draws are of a model with other columns, covariates or training rows. For new rows, "
@@ -60,11 +61,11 @@ def built_in(model: Candidates, g: Tensor, scale: Tensor | None) -> Term:
     design = pytensor.shared(model.design.matrix(), borrow=True)
     subset, beta = selection_prior("", model, design, g if scale is None else g * scale**2)
     recorded = _traced_constant("checksum", checksum.of_rows(model))
-    columns, coefficients = _selected(subset, beta, recorded)
+    columns = _checked(subset, recorded)
     length = pt.constant(np.nan_to_num(model.design.projection.length, posinf=0.0))
     if model.design.is_weighted:  # the prior's design holds the roots of the weights
         design = pytensor.shared(model.design.projection.design(model.design.training), borrow=True)
-    effect = pt.specify_shape((coefficients * length[columns]) @ design[columns], len(model.X))
+    effect = pt.specify_shape(combination(design, columns, beta * length[columns]), len(model.X))
     return Term(model, subset, beta, g, scale, effect, recorded)
 
 
@@ -80,10 +81,10 @@ def drop_in(
     g = g_of(f"{prefix}g", model.slab)
     subset, beta = selection_prior(prefix, model, design, g if scale is None else g * scale**2)
     recorded = _traced_constant(f"{prefix}checksum", checksum.of_columns(model))
-    columns, coefficients = _selected(subset, beta, recorded)
+    columns = _checked(subset, recorded)
     X, W = _tables(model, containers)
-    effect = X[:, columns] @ coefficients
-    centre = pt.constant(projection.mean, dtype="float64")[columns] @ coefficients
+    effect = combination(X.T, columns, beta)
+    centre = combination(projection.mean[:, None], columns, beta)[0]
     if len(model.design.covariate_names):
         dims = f"{prefix}covariate"
         pm.modelcontext(None).add_coord(dims, list(model.design.covariate_names))
@@ -101,8 +102,7 @@ def drop_in(
 def covariate_shift(model: Candidates, subset: Tensor, beta: Tensor) -> Tensor:
     """(k,): the slope of X̃γβ in each covariate, at fixed X."""
     projection = model.design.projection
-    slopes = pt.constant(projection.w_whitener @ projection.loadings, dtype="float64")
-    return -slopes[:, pt.maximum(subset, 0)] @ (beta * (subset >= 0))
+    return combination(-(projection.w_whitener @ projection.loadings).T, subset, beta)
 
 
 def _traced_constant(name: str, value: float) -> Tensor:
@@ -111,14 +111,9 @@ def _traced_constant(name: str, value: float) -> Tensor:
     return recorded
 
 
-def _selected(subset: Tensor, beta: Tensor, recorded: Tensor) -> tuple[Tensor, Tensor]:
-    """The selected columns and their coefficients, once the trace is known to fit the model.
-
-    An empty subset gives column 0 with a coefficient of 0.
-    """
-    subset = CheckAndRaise(InputError, OTHER_TRACE)(subset, pt.eq(recorded, recorded.tag.expected))
-    width = pt.maximum((subset >= 0).sum(), 1)
-    return pt.maximum(subset[:width], 0), beta[:width] * (subset[:width] >= 0)
+def _checked(subset: Tensor, recorded: Tensor) -> Tensor:
+    """The subset, once the trace is known to fit the model."""
+    return CheckAndRaise(InputError, OTHER_TRACE)(subset, pt.eq(recorded, recorded.tag.expected))
 
 
 def _tables(model: Candidates, containers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

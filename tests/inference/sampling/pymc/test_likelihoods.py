@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from arviz_stats.base import array_stats
 from likelihoods import COUNT, LIKELIHOODS, REAL, G, N, X
+from pytensor.compile.ops import wrap_py
 from scipy import special, stats
 
 import bayesieve as bs
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 QUIET = {"quiet": True, "compute_convergence_checks": False, "random_seed": 1, "chains": 2}
 EVEN_SIZES = bs.BetaBinomial(1, 1, max_size=2)
-QUICK = "zero-inflated", "cauchy", "censored weibull", "indexed"
+QUICK = "zero-inflated", "cauchy", "censored weibull"
 WITH_HIDDEN_VARIABLES = "latent", "missing"
 WITH_AN_EDGE = {"identity link": 61, "laplace": 41}  # the knots that quadrature then needs
 
@@ -140,6 +141,7 @@ def normal(mean):
         (lambda e: normal(e + e[::-1]), "rows 0 and 39 meet"),
         (lambda e: normal(pt.set_subtensor(e[7], e[7] * e[8])), "rows 7 and 8 meet"),
         (lambda e: normal(pt.zeros(N)[known.CLASS].inc(e)), "couples rows"),
+        (lambda e: normal(wrap_py([pt.dvector], [pt.dvector])(np.sin)(e)), "is not known"),
         (lambda e: normal(pt.sort(e)), "SortOp, which is not known"),
         (
             lambda e: normal(e[pm.Categorical("z", np.ones(N) / N, shape=N)]),
@@ -370,3 +372,40 @@ def test_chains_find_rival_explanations_and_jump_between_them():
     )
     shares = special.softmax([poisson_evidence(design, 0.0, counts) for design in designs])
     assert_mean(included(idata["posterior"]), shares.repeat(2), 0.025)
+
+
+@pytest.mark.slow
+def test_a_switch_that_turns_the_term_off_in_some_rows():
+    """While it is off, the term cannot stand in for the intercept, which must then stay put."""
+    early = np.arange(N) < 8
+    with pm.Model():
+        effect = bs.selection("genes", X, prior=EVEN_SIZES, g=G)
+        off = pm.Bernoulli("off", 0.4)
+        pm.Poisson("y", pt.exp(pm.Normal("a") + effect * (1 - off * early)), observed=COUNT)
+        assert step_of(pm.modelcontext(None)).parts[0].conditional.companions.count == 1
+        posterior = pm.sample(3000, tune=300, cores=1, **QUIET)["posterior"]
+    cases, logs = list(itertools.product(known.subsets(4, 2), (0, 1))), []
+    for subset, off in cases:
+        slab = known.slab(X[:, subset], G) * (1 - off * early)[:, None]
+        prior = stats.bernoulli.pmf(off, 0.4) / special.comb(4, len(subset))
+        logs.append(poisson_evidence(np.column_stack([np.ones(N), slab]), 0, COUNT) + np.log(prior))
+    expected = special.softmax(logs) @ [[*np.isin(range(4), subset), off] for subset, off in cases]
+    assert_mean(np.dstack([included(posterior), posterior["off"]]), expected, 0.02)
+
+
+@pytest.mark.slow
+def test_a_term_of_several_columns_enters_whole():
+    with pm.Model():
+        effect = bs.selection("genes", X, prior=bs.FixedSize(1), g=G, terms={"pair": [0, 1]})
+        LIKELIHOODS["cauchy"].pymc(pm.Normal("a") + effect)
+        post = bs.from_pymc(pm.sample(2000, tune=300, cores=1, **QUIET))
+    logs = []
+    for subset in ([0, 1], [2], [3]):
+        design = np.column_stack([np.ones(N), known.slab(X[:, subset], G)])
+
+        def log_likelihood(z, design=design):
+            return LIKELIHOODS["cauchy"].scipy(z @ design.T).sum(axis=1)
+
+        logs.append(known.integral(log_likelihood, design.shape[1])[0])
+    assert post.mcse.max() < 0.015
+    assert (np.abs(post.pip[["pair", 2, 3]] - special.softmax(logs)) < 4 * post.mcse).all()
