@@ -7,6 +7,7 @@ import argparse
 import sys
 import warnings
 
+import drop_in
 import enumeration
 import pandas as pd
 import reading
@@ -20,6 +21,7 @@ if __name__ == "__main__":
     every = (
         *enumeration.DEFAULT,
         *sampling.DEFAULT,
+        *drop_in.DEFAULT,
         *scale.DEFAULT,
         *search.DEFAULT,
         *reading.DEFAULT,
