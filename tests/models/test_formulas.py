@@ -105,7 +105,7 @@ def test_splines_are_those_of_r(spline, expected):
 
 def test_a_curve_far_beyond_its_range_is_a_warning():
     with pytest.warns(bs.BayesieveWarning, match=r"bs\(\), was fitted from 1"):
-        fit("y ~ x + bs(dose, df=4)").predict(DATA.assign(dose=9))
+        fit("y ~ x + bs(dose, df=4)").predict(DATA[:1].assign(dose=3.6))
 
 
 def test_random_slopes_and_an_offset():

@@ -54,7 +54,10 @@ def test_terms_that_fill_the_rows_have_no_probability():
     assert np.allclose(found.pip, inclusion(TERMS, weights), atol=1e-9)
 
 
-@pytest.mark.parametrize("family", ["logit", "poisson", "cox"])
+@pytest.mark.parametrize(
+    "family",
+    ["logit", *(pytest.param(name, marks=pytest.mark.slow) for name in ("poisson", "cox"))],
+)
 def test_a_subset_of_terms_has_the_evidence_of_its_columns(family):
     data, y = table(family)
     options, columns = {"family": family, "g": 30}, blocks(data)

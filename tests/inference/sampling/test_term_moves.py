@@ -54,7 +54,7 @@ MOVES = {
 
 
 @pytest.mark.parametrize("prior", [slow("fixed"), "per-term", slow("heredity")])
-@pytest.mark.parametrize("name", MOVES)
+@pytest.mark.parametrize("name", [name if "screened" in name else slow(name) for name in MOVES])
 def test_each_move_alone(name, prior):
     family, moves = MOVES[name]
     if moves.fitted and prior == "heredity":  # they leave its single columns to the one other move
@@ -63,7 +63,7 @@ def test_each_move_alone(name, prior):
 
 
 @pytest.mark.parametrize("family", ["gaussian", *map(slow, NAMES[1:])])
-@pytest.mark.parametrize("prior", ["per-term", "heredity"])
+@pytest.mark.parametrize("prior", [slow("per-term"), "heredity"])
 def test_every_family(family, prior):
     assert largest_z(enumerated(family, prior)) < Z
 
@@ -94,7 +94,7 @@ def behind_a_valley(family):
     [
         ("gaussian", "default"),
         slow("logit", "default"),
-        ("gaussian", Schedule(collapsed=4, collapsed_with_parents=20)),
+        slow("gaussian", Schedule(collapsed=4, collapsed_with_parents=20)),
         slow("logit", Schedule(joint=4, hamiltonian=1, fitted_with_parents=20, rescale=1)),
     ],
 )
@@ -186,6 +186,31 @@ def test_in_pymc(form):
     assert bs.compare(post, exact)["z"].abs().max() < Z
     mean = drawn["posterior_predictive"]["y"].mean(("chain", "draw"))
     assert np.allclose(mean, exact.predict(X), atol=0.1)
+
+
+@pytest.mark.slow
+def test_in_a_likelihood_of_the_users_own():
+    import pymc as pm
+
+    X, y = with_terms.table("logit", size=1.5)
+    with pm.Model():
+        effect = bs.selection("t", X, terms=with_terms.BLOCK)
+        pm.Bernoulli("y", logit_p=pm.Normal("a", 0, 2.5) + effect, observed=y)
+        post = bs.from_pymc(pm.sample(1500, chains=2, cores=1, random_seed=0, quiet=True))
+    exact = bs.exact(with_terms.model("logit", size=1.5), precision=3e-3)
+    assert post.mcse.max() < 0.03 and bs.compare(post, exact)["z"].abs().max() < Z
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["logit", "poisson", "cox"])
+def test_a_factor_of_many_levels_in_doubt(family):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"site": pd.Categorical(site := rng.integers(20, size=400))})
+    y = response(family, 0.4 * rng.normal(size=20)[site], rng)
+    alone = bs.exact(bs.Model(X, y, family=family, prior=bs.Uniform()), precision=0.01)
+    against = alone.size_distribution()[0]  # as the prior probability, it leaves even odds
+    model = alone.model.replace(prior=bs.Bernoulli(against))
+    assert largest_z(bs.exact(model, precision=5e-3), 8000) < Z
 
 
 @pytest.mark.slow
