@@ -18,6 +18,7 @@ N, P, CHAINS = 500, 200, 8
 OUR_SECONDS, THEIR_SECONDS = 2.5, 7
 SIZES = bs.BetaBinomial(1, 39)
 PILOT_DRAWS, COMPILE_TARGET = 150, 10
+QUIET = {"random_seed": 1, "quiet": True, "compute_convergence_checks": False}
 
 
 def counts():
@@ -58,10 +59,8 @@ def chains_of(term, y, seconds):
             tune=steps // 3,
             chains=chains,
             cores=1,
-            random_seed=1,
-            quiet=True,
-            compute_convergence_checks=False,
             callback=lambda trace, draw: ticks[draw.chain].append(time.process_time()),
+            **QUIET,
         )
         return idata["posterior"], np.array(ticks)
 
@@ -100,7 +99,7 @@ def drop_in_poisson():
 def drop_in_compile():
     """CPU seconds to read, compile and check a likelihood, with PyTensor's cache turned off.
 
-    PyMC's own compilation for NUTS comes on top, as in any model.
+    PyMC's own compilation for NUTS comes on top, as in any model; the first draw includes it.
     """
     import pymc as pm
     import pytensor
@@ -121,15 +120,18 @@ def drop_in_compile():
             "y", pm.Weibull.dist(pm.Exponential("k", 1), exp(eta)), None, 4, observed=times
         ),
     }
-    bs.sample(bs.Model(X, y, family="poisson"), 10, progressbar=False)  # the shared kernels
+    bs.sample(bs.Model(X, y, family="poisson"), 20, progressbar=False)  # the shared kernels
     rows = []
     for name, likelihood in likelihoods.items():
         with pm.Model(), pytensor.config.change_flags(numba__cache=False):
             likelihood(pm.Normal("intercept") + bs.selection("genes", X))
             began = time.process_time()
-            bs.SelectionStep()
+            step = bs.SelectionStep()
             seconds = time.process_time() - began
-        rows.append(row(f"compile {name}", "the limit", seconds, COMPILE_TARGET, 1))
+            rows.append(row(f"compile {name}", "the limit", seconds, COMPILE_TARGET, 1))
+            if name in ("Poisson", "negative binomial"):
+                pm.sample(1, tune=0, step=step, chains=1, **QUIET)
+                rows.append(row("  up to its first draw", "", time.process_time() - began, None))
     return rows
 
 
