@@ -20,7 +20,8 @@ from bayesieve.models.projection import blocks
 from bayesieve.models.slabs import Slab, as_slab
 
 _HEAVIEST = 20.0
-"""No weight may exceed the mean by more than this factor, or a few draws would carry the answer."""
+"""No weight may exceed the mean by more than this factor, or a few draws would carry the answer.
+Nor may a column's odds change by more: equal weights say nothing of a column in every draw."""
 
 _LEAST_EFFECTIVE = 0.25
 """The share of the draws that the weights must leave, by Kish's effective size."""
@@ -48,6 +49,10 @@ def under(
         return None
     sizes, squares = _slab_statistics(model, post.draws)
     new = as_slab(g, model.slab.n, model.slab.p)
+    # Each of a term's coefficients costs it about the root of g.
+    widest = model.design.terms.widths(np.flatnonzero(post.pip > 0.5)).max(initial=0)
+    if widest / 2 * np.log(new.start / np.median(post.draws.g)) > np.log(_HEAVIEST):
+        return None
     logs = _log_slab(new, sizes, squares) - _log_slab(model.slab, sizes, squares)
     return _from_draws(post, logs)
 
@@ -61,6 +66,8 @@ def _under_prior(post: Posterior, new: SubsetPrior) -> Estimate | None:
         return np.asarray(new.by_size[sizes] - old.by_size[sizes] + by_column)
 
     if isinstance(post, SampledPosterior):
+        if _largest_step(old, new, int((post.subsets >= 0).sum(axis=1).max())) > np.log(_HEAVIEST):
+            return None
         logs = log_ratio(post.subsets)
         # An explanation that the search found may matter under the new prior, though never drawn.
         rivals = post.explanations[np.isin((post.explanations >= 0).sum(axis=1), old.sizes)]
@@ -76,6 +83,16 @@ def _under_prior(post: Posterior, new: SubsetPrior) -> Estimate | None:
         return None
     pip = _by_column(subsets, softmax(logs + np.log(weights)), len(post.pip))
     return pip, gain * post.mcse.to_numpy()
+
+
+def _largest_step(old: SubsetPrior, new: SubsetPrior, largest: int) -> float:
+    """The most by which the log odds of a column change, up to one size beyond `largest`."""
+    sizes = np.array([size for size in old.sizes if size <= largest + 1])
+    by_size, by_column = (
+        np.diff(new.by_size[sizes] - old.by_size[sizes]),
+        new.by_column - old.by_column,
+    )
+    return float(np.abs(np.add.outer(by_size, [by_column.min(), by_column.max()])).max(initial=0))
 
 
 def _by_column(subsets: Ints, weights: Floats, p: int) -> Floats:

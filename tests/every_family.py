@@ -2,13 +2,18 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import bayesieve as bs
 from bayesieve.models.families import FAMILIES
 
 NAMES = list(FAMILIES)
-ENUMERABLE = ["gaussian", "probit", "logit", "poisson", "cox"]
 GRADES = ["low", "mid", "high"]
+
+
+def cases(*quick):
+    """Every family as a test's parameter; all but these are slow."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in NAMES]
 
 
 def response(family, eta, rng):
@@ -46,7 +51,7 @@ def model(family, n=120, seed=0, extras=False, **how):
 
 
 def fit(model, draws=300):
-    """Quickly, by enumeration where the family allows it."""
-    if model.family.name in ENUMERABLE and not model.factors:
+    """Quickly, by enumeration where that is quick."""
+    if not (model.family.parameters or model.factors):
         return bs.exact(model, cores=1, progressbar=False, precision=0.03)
     return bs.sample(model, draws, tune=200, chains=2, cores=1, random_seed=1, progressbar=False)

@@ -173,6 +173,9 @@ def _design(
         frame = imputation.fill(frame, studies)
     frame = with_categories("X", frame, indicators=not isinstance(terms, Formula))
     x_coding = _coding(frame, terms)
+    if imputation is not None:
+        readers, read = x_coding.sources
+        imputation.refuse_gaps_in(read[readers < 0])
     numbers, always = (
         x_coding.code(frame, "X") if x_coding.recodes else Coded(frame, frame.iloc[:, :0])
     )

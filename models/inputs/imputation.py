@@ -76,6 +76,16 @@ class Imputation:
             "column that resembles one of these may be selected in its place."
         ]
 
+    def refuse_gaps_in(self, always_in: Ints) -> None:
+        """What imputing misses of a confounder would be credited to the candidates."""
+        gaps = self.gaps.iloc[:, np.unique(always_in)]
+        if len(names := gaps.columns[gaps.any()]):
+            raise InputError(
+                f"Column {listing(names)} is always in, and has missing values in rows "
+                f"{listing(gaps.index[gaps.any(axis=1)])}. impute= fills only candidates: drop "
+                "those rows, or fill them yourself."
+            )
+
     def fill_new(self, X: pd.DataFrame, studies: Any = None) -> pd.DataFrame:
         """`fill`, with a warning if a cohort all but lacks a column."""
         empty = _shares(X.isna(), np.ones(len(X))) > _TOO_MANY
@@ -132,7 +142,7 @@ def _shares(gaps: pd.DataFrame, weights: Floats) -> Floats:
 def _holds_numbers(X: pd.DataFrame) -> Array:
     """By column. One that is empty throughout counts, whatever its type."""
     found = np.array([kind.kind in "biuf" for kind in X.dtypes], bool)
-    for at in np.flatnonzero(~found):
+    for at in np.flatnonzero(~found).tolist():
         column: Any = X.iloc[:, at]
         found[at] = column.isna().all() or pd.api.types.infer_dtype(column) in _NUMBERS
     return found

@@ -1,5 +1,6 @@
 """`bs.sensitivity` against enumeration under each prior."""
 
+import every_family
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +74,25 @@ def test_a_finding_that_the_prior_decides_is_not_stable():
 def test_bad_settings_are_refused(arguments, message):
     with pytest.raises(bs.InputError, match=message):
         bs.sensitivity(bs.exact(bs.Linear(*simulate.problem()[:2])), **arguments)
+
+
+def test_a_term_in_every_draw_is_not_taken_to_stay_there():
+    rng = np.random.default_rng(0)
+    site = pd.Series(np.arange(180) % 9).astype("category")
+    y = 0.65 * (site.cat.codes % 3) + rng.normal(size=180)
+    model = bs.Linear(site.to_frame("site"), y, g=30)
+    post = bs.sample(model, 500, **QUIET)
+    found = bs.sensitivity(post, [1e-10], [1e6], draws=500, **QUIET)
+    exact = enumerated(model, found)
+    assert post.pip["site"] == 1 and (exact.iloc[0, 1:] < 0.9).all()
+    np.testing.assert_allclose(found.pip, exact, atol=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+@pytest.mark.parametrize("family", every_family.NAMES)
+def test_reweighting_holds_in_every_family_with_weights_an_offset_and_a_term(family):
+    model = every_family.model(family, 30, extras=True, terms={"pair": ["twin", "b"]}, g=20)
+    found = bs.sensitivity(bs.sample(model, 3000, **QUIET), [0.5], [12], **QUIET)
+    assert (found.settings["method"][1:] == "reweighted").all()
+    assert ((found.pip - enumerated(model, found)).abs() < 4 * found.mcse + 0.004).all(axis=None)

@@ -63,10 +63,22 @@ def test_a_covariate_helps_to_estimate_a_column(problem):
 
 
 @pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
-@pytest.mark.parametrize("family", every_family.NAMES)
+@pytest.mark.parametrize("family", every_family.cases("gaussian", "ordinal"))
 def test_an_exact_twin_restores_the_prediction_in_every_family(family):
     model = every_family.model(family, n=60, extras=True)
     X = model.X.assign(twin=3 - 2 * model.X["a"])
     post = every_family.fit(model.replace(X=X))
     found = post.predict(X.drop(columns="a"), offset=model.offset, absent="estimate")
     np.testing.assert_allclose(found, post.predict(X, offset=model.offset), atol=1e-4)
+
+
+def test_a_term_is_absent_if_any_column_that_it_reads_is():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=150), "site": rng.choice(list("ABC"), 150)})
+    table = table.assign(lab=table["site"].str.lower(), noise=rng.normal(size=150))
+    table["y"] = table["x"] + 2 * (table["site"] == "B") + rng.normal(size=150)
+    post = bs.exact(bs.Model.from_formula("y ~ x + site + lab + noise", table))
+    assert len(post.used_columns("best")) == 2 and "x" in post.used_columns("best")
+    with pytest.warns(bs.BayesieveWarning, match="'site'.* leaves 0% of the signal lost"):
+        found = post.predict(table.drop(columns="site"), absent="estimate")
+    np.testing.assert_allclose(found, post.predict(table), atol=0.05)

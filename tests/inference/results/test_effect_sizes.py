@@ -2,6 +2,7 @@
 
 import itertools
 
+import every_family
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +97,65 @@ def test_bad_requests_are_refused(linear):
         post.effects(ratios=True)
     with pytest.raises(bs.InputError, match="level must lie between 0 and 1"):
         post.effects(level=95)
+
+
+def covered(post, truth, levels):
+    """(levels, effects): whether each interval holds the truth."""
+    tables = (post.effects(level).loc[truth.index] for level in levels)
+    return [(table["lower"] <= truth) & (truth <= table["upper"]) for table in tables]
+
+
+def assert_covers(name, found, levels):
+    found = np.hstack(found)
+    rates, levels = found.mean(axis=1), np.array(levels)
+    print(f"\n{name}: {found.shape[1]} intervals at {levels} cover {rates.round(3)}")
+    assert (np.abs(rates - levels) < 3.5 * np.sqrt(levels * (1 - levels) / found.shape[1])).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+def test_intervals_cover_effects_from_the_prior_however_weak(family):
+    X, y, _ = simulate.problem(n=40, binary=True)
+    model = bs.Model(
+        X.iloc[:, :4],
+        y,
+        family=family,
+        g=G,
+        prior=bs.Bernoulli(0.6),
+        intercept_sd=None if family == "gaussian" else 0.5,
+    )
+    rng, subsets, found = np.random.default_rng(0), simulate.all_subsets(model), []
+    for _ in range(250):
+        draw, eta = simulate.from_prior(model, rng, subsets)
+        used = draw.subset[0][draw.subset[0] >= 0]
+        truth = draw.beta[0, : len(used)] / model.design.projection.length[used]
+        other = model.replace(y=every_family.response(family, eta, rng))
+        post = bs.exact(other) if family == "gaussian" else sampled(other, rng)
+        found.append(covered(post, pd.Series(truth, model.columns[used]), (0.95, 0.5)))
+    assert_covers(f"{family}, from the prior", found, (0.95, 0.5))
+
+
+def sampled(model, rng):
+    seed = int(rng.integers(2**31))
+    return bs.sample(model, 500, tune=200, chains=2, cores=1, random_seed=seed, progressbar=False)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+@pytest.mark.parametrize("family", every_family.NAMES)
+def test_intervals_cover_fixed_effects_under_the_default_priors(family):
+    """With a covariate, a factor, correlated columns in other units, groups and an offset."""
+    rng, n, found = np.random.default_rng(0), 300, []
+    truth = pd.Series({"dose": 0.3, "a": 0.06, "c": -0.5, "site[B]": 0.8, "site[C]": -0.4})
+    for _ in range(60):
+        X = pd.DataFrame(rng.normal(size=(n, 6)) + rng.normal(size=(n, 1)), columns=list("abcdef"))
+        X = (X / np.sqrt(2)).assign(a=7 * X["a"], site=rng.choice(list("ABC"), n))
+        dose = (0.5 * X["c"] + rng.normal(size=n)).rename("dose")
+        groups, offset = np.arange(n) % 10, rng.normal(0, 0.3, n)
+        columns = np.column_stack([dose, X["a"], X["c"], X["site"] == "B", X["site"] == "C"])
+        eta = columns @ truth + offset + rng.normal(0, 0.4, 10)[groups]
+        y = every_family.response(family, eta, rng)
+        model = bs.Model(X, y, groups, family=family, covariates=dose, offset=offset)
+        found.append(covered(sampled(model, rng), truth, (0.95, 0.5)))
+    assert_covers(family, found, (0.95, 0.5))

@@ -101,9 +101,33 @@ def test_more_than_a_few_gaps_are_named(problem):
         bs.Linear(X.assign(d=X["d"].mask(X.index == 3, np.inf)), y, impute="regression")
     with pytest.raises(bs.InputError, match="covariates has missing"):
         bs.Linear(X[["b"]], y, covariates=X[["a"]], impute="mean")
+    with pytest.raises(bs.InputError, match="'a' is always in"):
+        bs.Model.from_formula("y ~ a + b", X.assign(y=y), always="a", impute="mean")
     with pytest.raises(bs.InputError, match="half the cells are empty in column 'd'"):
         bs.Linear(X.assign(d=X["d"][:90]), y, impute="mean")
     with pytest.warns(bs.BayesieveWarning, match="imputed in column 'd'"):
         post = bs.exact(bs.Linear(X.assign(d=X["d"][:150]), y, impute="mean"))
     with pytest.warns(bs.BayesieveWarning, match="no value in column 'a'"):
         post.predict(X.assign(a=np.nan))
+
+
+def test_a_factor_gets_its_commonest_level_and_a_formula_reads_filled_columns(problem):
+    _, X, y = problem
+    site = pd.Series(np.resize(["north", "south", "south", "east"], 200)).mask(X.index % 25 == 0)
+    table = X.assign(site=site, y=y)
+    filled = table.fillna(X.mean().to_dict() | {"site": "south"})
+    builders = (
+        lambda data, **how: bs.Linear(data.drop(columns="y"), y, **how),
+        lambda data, **how: bs.Model.from_formula("y ~ bs(a, df=4) + site + c", data, **how),
+    )
+    for build in builders:
+        post, by_hand = bs.exact(build(table, impute="mean")), bs.exact(build(filled))
+        np.testing.assert_allclose(post.pip, by_hand.pip, atol=1e-9)
+        for rows in (slice(1), slice(30)):
+            np.testing.assert_allclose(post.predict(table[rows]), by_hand.predict(filled[rows]))
+
+
+def test_a_formula_never_imputes_from_the_response(problem):
+    _, X, y = problem
+    model = bs.Model.from_formula("y ~ a + c", X.assign(y=y), impute="regression")
+    assert model.design.X["a"][X["a"].isna()].nunique() == 1
