@@ -83,9 +83,16 @@ def sample_positions(
         found = positions(pd.Index(list(names.values())), sample_ids) >= 0
         samples = [at for at, has in zip(names, found, strict=True) if has or names[at] == ""]
         if not found.any():
+            own = [str(name) for at, name in names.items() if at not in notes]
+            remedy = "Check samples= and the column of ids in both tables."
+            if any(name.rpartition("-")[0] in sample_ids for name in own):
+                remedy = (
+                    "Those look like the samples' patients. Join the table of patients to that of "
+                    "samples, such as cBioPortal's data_clinical_sample.txt, and use its ids."
+                )
             raise InputError(
-                f"{path} has the samples {listing(names.values(), 4)}, but the outcomes are for "
-                f"{listing(sample_ids, 4)}. Check samples= and the column of ids in both tables."
+                f"{path} has the samples {listing(own, 4)}, but the outcomes are for "
+                f"{listing(sample_ids, 4)}. {remedy}"
             )
     left_out = sorted(set(names) - set(samples))
     if described := [names[at] for at in left_out if at in notes]:

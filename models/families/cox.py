@@ -118,9 +118,16 @@ def _events(events: pd.Series, positive: Any) -> Floats:
             f"The event column {events.name!r} has {events.nunique():,} values "
             f"({listing(events.unique(), 4)}). It needs two: one for an event, one for censoring."
         )
-    if events.nunique() == 2:
-        return zeros_and_ones(events, positive)
     levels = Levels(events)
+    if events.nunique() == 2:
+        if positive is None and None in (levels.find(0), levels.find(1)):
+            # Suggest neither: LIVING sorts after DECEASED, and the wrong one inverts the question.
+            one, other = events.drop_duplicates().sort_values(key=lambda e: e.astype(str)).tolist()
+            raise InputError(
+                f"The event column {events.name!r} has the labels {one!r} and {other!r}. Say which "
+                f"is the event, such as a death: positive={one!r} or positive={other!r}."
+            )
+        return zeros_and_ones(events, positive)
     if levels.find(1 if positive is None else positive) is not None:
         return np.ones(len(events))
     return np.zeros(len(events))

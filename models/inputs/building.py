@@ -259,6 +259,11 @@ def _response(y: Any, design: Design, family: Family) -> pd.Series | pd.DataFram
     if isinstance(y, pd.Series) and y.index.equals(X.columns) and len(y) != len(X):
         raise InputError("y's labels are the columns of X. X needs one row per sample: X.T.")
     if len(wanted) == 1:
+        if isinstance(y, pd.DataFrame) and y.shape[1] == 2:
+            raise InputError(
+                f"y must be one column, but it has two: {listing(y.columns)}. If they are a time "
+                'and an event, pass family="cox".'
+            )
         columns = [data.vector("y", y, X.index)]
     else:
         frame = data.aligned("y", y, X.index)

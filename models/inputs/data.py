@@ -162,9 +162,11 @@ def _refuse_cells(name: str, frame: pd.DataFrame, bad: Any) -> None:
         where = "" if unnamed else f"column {listing(columns)}, "
         has_rule = name in ("X", "X_new") and frame.isna().any(axis=None)
         how = ' (a bs.Model does, with impute="regression")' if has_rule else ""
+        remedy = f"Impute them{how}, or drop those rows or columns."
+        if name == "y":  # an invented outcome would count as evidence
+            remedy = "Drop those rows, from X and the other inputs too."
         raise InputError(
-            f"{name} has missing or infinite values in {where}rows {listing(rows)}. "
-            f"Impute them{how}, or drop those rows or columns."
+            f"{name} has missing or infinite values in {where}rows {listing(rows)}. {remedy}"
         )
 
 

@@ -68,3 +68,9 @@ def test_levels_that_differ_in_letter_case_are_one(read):
 def test_levels_that_differ_in_unicode_form_are_one(read):
     forms = [unicodedata.normalize(form, "Zürich") for form in ("NFD", "NFD", "NFC")]
     assert read(column(*forms))["x"].tolist() == [forms[2]] * 3
+
+
+def test_outcomes_of_patients_are_not_matched_to_samples_by_a_guess(read):
+    text = "Hugo_Symbol\tEntrez_Gene_Id\tTCGA-A1-01\tTCGA-A1-06\nESR1\t2099\t0.5\t1.5\n"
+    with pytest.raises(bs.InputError, match=r"the samples 'TCGA-A1-01'.*table of patients"):
+        read(text, samples="columns", sample_ids=["TCGA-A1"])

@@ -74,3 +74,13 @@ def test_new_data_on_another_scale_gives_a_warning():
 def test_a_network_without_a_link_among_the_columns_gives_a_warning():
     with pytest.warns(bs.BayesieveWarning, match="links no two"):
         bs.Linear(X, Y, knowledge=bs.MRF(nx.Graph([(0, "binds"), (1, "binds")])))
+
+
+def test_survival_times_that_are_not_ready_get_the_remedy_that_suits_them():
+    y = pd.DataFrame({"months": np.arange(1.0, 13), "status": ["LIVING", "DECEASED"] * 6})
+    with pytest.raises(bs.InputError, match='a time and an event, pass family="cox"'):
+        bs.Model(X, y)
+    with pytest.raises(bs.InputError, match="positive='DECEASED' or positive='LIVING'"):
+        bs.Model(X, y, family="cox")
+    with pytest.raises(bs.InputError, match=r"'months', rows 3\. Drop those rows"):
+        bs.Model(X, y.mask(y == 4), family="cox", positive="DECEASED")
