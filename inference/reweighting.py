@@ -118,16 +118,12 @@ def _from_draws(post: SampledPosterior, logs: Floats) -> Estimate | None:
 
 def _slab_statistics(model: Regression, draws: Draws) -> tuple[Ints, Floats]:
     """All that the slab reads of each draw: the number of coefficients, and β'X̃'X̃β / φ."""
-    from scipy.sparse import csr_array
-
-    draw, slot = np.nonzero(draws.subset >= 0)
-    columns, position = np.unique(draws.subset[draw, slot], return_inverse=True)
-    beta = csr_array((draws.beta[draw, slot], (draw, position)), (len(draws.g), len(columns)))
+    columns, beta = draws.sparse_beta()
     design = model.design.matrix(columns)
     squares = [
         ((beta[some] @ design) ** 2).sum(axis=1) for some in blocks(len(draws.g), len(model.X))
     ]
-    return np.bincount(draw, minlength=len(draws.g)), np.concatenate(squares) / draws.sigma**2
+    return (draws.subset >= 0).sum(axis=1), np.concatenate(squares) / draws.sigma**2
 
 
 def _log_slab(slab: Slab, sizes: Ints, squares: Floats) -> Floats:

@@ -8,16 +8,16 @@ from bayesieve.inference.enumeration.tally import log_sum_exp
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.model import Regression
 
-POINTS = 256
+_POINTS = 256
 """Per subset and replicate, where the evidence is an integral. Its error is then about 1%."""
 
 
 def weigh(
-    model: Regression, subsets: Ints, weighting: Weighting | None = None, points: int = POINTS
+    model: Regression, subsets: Ints, weighting: Weighting | None = None
 ) -> tuple[Floats, Floats]:
     """The probability of each sorted, padded subset among these, and its error."""
     columns = model.design.terms.columns(subsets)
-    found = integrator_for(model, columns).integrate(columns, points, np.random.default_rng(0))
+    found = integrator_for(model, columns).integrate(columns, _POINTS, np.random.default_rng(0))
     prior, used = model.subset_prior, subsets >= 0
     logs = found.log_evidence + prior.by_size[used.sum(axis=1)]
     logs += np.where(used, prior.by_column[subsets], 0).sum(axis=1)

@@ -1,6 +1,7 @@
 """Draws of all parameters, and the coefficients and predictions that follow from them."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,15 @@ class Draws:
         """Without the slots that no draw fills."""
         width = max(1, int((self.subset >= 0).any(axis=0).sum()))
         return replace(self, subset=self.subset[:, :width], beta=self.beta[:, :width])
+
+    def sparse_beta(self) -> tuple[Ints, Any]:
+        """The k columns that some draw holds, and their coefficients as a sparse (S, k) matrix."""
+        from scipy.sparse import csr_array
+
+        draw, slot = np.nonzero(self.subset >= 0)
+        columns, position = np.unique(self.subset[draw, slot], return_inverse=True)
+        shape = len(self.g), len(columns)
+        return columns, csr_array((self.beta[draw, slot], (draw, position)), shape)
 
     def by_factor(self, model: Regression) -> list[tuple[Floats, Floats]]:
         """Per factor: U as (S, levels, terms), and its variance (S,) or covariance (S, t, t)."""
@@ -112,14 +122,10 @@ def with_products(model: Regression, draws: Draws, rows: Rows) -> tuple[Draws, F
 
 def fixed_part(model: Regression, draws: Draws, rows: Rows) -> Floats:
     """(S, n): the linear predictor without the random effects."""
-    from scipy.sparse import csr_array
-
     if model.interactions:
         term = with_products(model, draws, rows)[1]
     else:
-        draw, slot = np.nonzero(draws.subset >= 0)
-        columns, position = np.unique(draws.subset[draw, slot], return_inverse=True)
-        beta = csr_array((draws.beta[draw, slot], (draw, position)), (len(draws.g), len(columns)))
+        columns, beta = draws.sparse_beta()
         term = beta @ model.design.projection.design(rows, columns)
     return np.asarray(term + draws.fixed @ model.design.fixed(rows).T)
 

@@ -116,9 +116,10 @@ def numeric(name: str, frame: pd.DataFrame) -> pd.DataFrame:
         if text.any():
             words = text & pd.to_numeric(cells, errors="coerce").isna()
             found = cells[words if words.any() else text]
+            other = "drop those rows" if name == "y" else f"take it out of {name}"
             raise InputError(
                 f"Column {column!r} of {name} holds text, such as {found.iloc[0]!r}, in rows "
-                f"{listing(found.index)}. Convert it to numbers, or take it out of {name}."
+                f"{listing(found.index)}. Convert it to numbers, or {other}."
             )
     values = np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="F")
     _refuse_cells(name, frame, ~np.isfinite(values))
