@@ -12,6 +12,9 @@ from bayesieve.models.effects import Factor
 DEPENDENT = 1e-10
 """A column is dependent if other columns leave less than this share of its sum of squares."""
 
+PERFECT = 1e-14
+"""A fit counts as leaving at least this share unexplained; less is rounding."""
+
 _ROUNDING = 1e-14
 """A column is constant if its spread is below this share of its mean."""
 

@@ -13,7 +13,9 @@ import numba
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
 _FOLDER = Path(__file__).parent
 # Not the families, which the kernels call by address.
-_SOURCES = sorted([*_FOLDER.glob("*.py"), *_FOLDER.glob("moves/*.py")])
+_SOURCES = sorted(
+    [*_FOLDER.glob("*.py"), *_FOLDER.glob("moves/*.py"), *_FOLDER.glob("tabled/*.py")]
+)
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 

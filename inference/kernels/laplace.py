@@ -87,19 +87,26 @@ def _at_zero(target: Target, state: State, subset: Ints, g: float) -> Laplace:
 @kernel
 def approximate(target: Target, state: State, subset: Ints, g: float) -> tuple[Laplace, float]:
     """The approximation, by Newton's method from 0; and `log_kernel` at its mode."""
+    return approximate_from(target, state, subset, g, state.beta[:0])
+
+
+@kernel
+def approximate_from(
+    target: Target, state: State, subset: Ints, g: float, start: Floats
+) -> tuple[Laplace, float]:
+    """`approximate`, from these first entries of θ."""
     fit = _at_zero(target, state, subset, g)
+    linalg.copy(fit.mode[: len(start)], start)
     if fit.log_slab_constant == -math.inf:
         return fit, -math.inf
-    size, weighted = len(fit.rows), np.empty(len(fit.eta))
+    size = len(fit.rows)
     step, trial = np.empty(size), np.empty(size)
     height = log_kernel(target, state, fit, fit.mode)
     for _ in range(_MOST_STEPS):
         linalg.cross(target.table, fit.rows, fit.slope, step)
+        linalg.weighted_gram(target.table, fit.rows, fit.curve, fit.factor)
         for t in range(size):
             step[t] -= linalg.dot(fit.precision[t], fit.mode)
-            for i in range(len(weighted)):
-                weighted[i] = fit.curve[i] * target.table[fit.rows[t], i]
-            linalg.cross(target.table, fit.rows[t:], weighted, fit.factor[t, t:])
             linalg.add(fit.factor[t, t:], 1.0, fit.precision[t, t:])
         linalg.cholesky(fit.factor, size)
         linalg.solve_transposed(fit.factor, step)

@@ -143,8 +143,32 @@ def rotate_to_end(factor: Floats, size: int, place: int) -> None:
 @hot
 def gram(table: Floats, rows: Ints, out: Floats) -> None:
     """The upper triangle of table[rows] @ table[rows].T."""
-    for t in range(len(rows)):
-        cross(table, rows[t:], table[rows[t]], out[t, t:])
+    weighted_gram(table, rows, table[0, :0], out)
+
+
+@hot
+def weighted_gram(table: Floats, rows: Ints, weights: Floats, out: Floats) -> None:
+    """The same with a weight for each entry of a row, if there are any.
+
+    Tiles of two by four share their loads.
+    """
+    last, is_weighted = len(rows) - 1, len(weights) > 0
+    for t in range(0, len(rows), 2):
+        u = min(t + 1, last)
+        one, two = table[rows[t]], table[rows[u]]
+        for e in range(t, len(rows), 4):
+            f, g, h = min(e + 1, last), min(e + 2, last), min(e + 3, last)
+            a, b, c, d = table[rows[e]], table[rows[f]], table[rows[g]], table[rows[h]]
+            ta = tb = tc = td = ua = ub = uc = ud = 0.0
+            for i in range(len(one)):
+                weight = weights[i] if is_weighted else 1.0
+                x, y = weight * one[i], weight * two[i]
+                ta, tb, tc, td = ta + x * a[i], tb + x * b[i], tc + x * c[i], td + x * d[i]
+                ua, ub, uc, ud = ua + y * a[i], ub + y * b[i], uc + y * c[i], ud + y * d[i]
+            out[t, e], out[t, f], out[t, g], out[t, h] = ta, tb, tc, td
+            out[u, f], out[u, g], out[u, h] = ub, uc, ud
+            if e >= u:
+                out[u, e] = ua
 
 
 @kernel

@@ -1,10 +1,7 @@
 """The order of the moves."""
 
-import math
-
 import numpy as np
 
-from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import kernel
 from bayesieve.inference.kernels.moves import (
     collapsed,
@@ -20,6 +17,7 @@ from bayesieve.inference.kernels.moves import (
 from bayesieve.inference.kernels.moves.hamiltonian import hamiltonian_step
 from bayesieve.inference.kernels.moves.published import published_moves
 from bayesieve.inference.kernels.moves.redraw import redraw
+from bayesieve.inference.kernels.trace import record
 from bayesieve.inference.kernels.types import (
     Explanations,
     Proposal,
@@ -130,37 +128,37 @@ def advance(
     state: State,
     trace: Trace,
     layout: Ints | None,
+    gibbs: bool | None,
+    direct: bool | None,
 ) -> None:
     """Fill `trace` with draws. Its subsets come in any order, and its padding is left alone.
 
-    `layout` is the target's, or None if that is empty.
+    The last three are None for what the sweep does not need, which numba then does not compile:
+    the target's layout of terms, the Gibbs moves, and the moves under the likelihood itself.
     """
-    room, fixed = len(target.companions) + len(state.subset), target.factors.effects[0]
+    room = len(target.companions) + len(state.subset)
     gram, metric, saved = np.empty((room, room)), np.empty((room, room)), np.empty((2, room + 3))
     rivals = len(found.log_mass) > 1
     for draw in range(len(trace.g)):
-        acceptance = 0.0
+        acceptance, joint_sweeps = 0.0, 0
         for sweep in range(schedule.sweeps):
             may_jump = rivals and sweep % schedule.jump_every == 0
-            if schedule.gibbs:
+            if gibbs is not None:
                 jumps = schedule.collapsed_jumps if may_jump else 0
                 _gibbs(rng, target, proposal, found, schedule, state, gram, saved[0], jumps, layout)
             else:
                 _without_a_latent(rng, target, proposal, state)
             conditionals.draw_covariances(rng, target.factors, state)
+            if direct is None:
+                continue
             if schedule.joint_chance == 1 or rng.random() < schedule.joint_chance:
+                joint_sweeps += 1
                 acceptance += _joint(
                     rng, target, proposal, schedule, state, gram, metric, saved, layout
                 )
                 for _ in range(schedule.joint_jumps if may_jump else 0):
                     jump.joint_jump(rng, target, found, state, layout)
-        if schedule.gibbs and not target.family.quadratic:
+        if gibbs is not None and not target.family.quadratic:
             conditionals.draw_latent(rng, target, state)
-        linalg.copy(trace.subset[draw, : state.size[0]], state.subset)
-        linalg.copy(trace.beta[draw, : state.size[0]], state.beta)
-        linalg.copy(trace.fixed[draw], state.nuisance)
-        linalg.copy(trace.effects[draw], state.nuisance[fixed:])
-        linalg.copy(trace.covariance[draw], state.covariance)
-        linalg.copy(trace.parameters[draw], state.parameters)
-        trace.sigma[draw], trace.g[draw] = math.sqrt(state.noise[0]), state.g[0]
-        trace.acceptance[draw] = acceptance / max(1, schedule.sweeps * schedule.hamiltonian)
+        record(trace, draw, state)
+        trace.acceptance[draw] = acceptance / (joint_sweeps * schedule.hamiltonian)  # NaN if none

@@ -106,6 +106,7 @@ class Proposal(NamedTuple):
     """What a chain learns while tuning. Any values leave the posterior as it is."""
 
     lookup: Ints  # a column is proposed by drawing an entry, so its chance is its share of them
+    clusters: Ints  # (p, 2): where the entries of each column's cluster start and end
     bias: Floats  # (p,): by_column + log refill_chance - log(the column's share of `lookup`)
     refill_chance: Floats  # (p,): of trying to replace a selected column
     leftover: Floats  # (p,): a column's typical sum of squares beyond the selected ones
@@ -151,6 +152,7 @@ class Schedule(NamedTuple):
     collapsed_jumps: int = 0  # between explanations
     joint_jumps: int = 0
     jump_every: int = 1  # sweeps
+    tabled: int = 0  # slot moves by tables; for a Gaussian y they make the whole sweep
     tries: int = 1  # candidates screened per move
     fitted: int = 0  # moves of a term of several columns, by a normal approximation
     collapsed_with_parents: int = 0  # moves of an interaction with its main effects
@@ -168,4 +170,4 @@ class Trace(NamedTuple):
     sigma: Floats
     g: Floats
     parameters: Floats
-    acceptance: Floats  # the mean acceptance probability of a draw's Hamiltonian steps
+    acceptance: Floats  # the mean acceptance probability of a draw's Hamiltonian steps, or NaN

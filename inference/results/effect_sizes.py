@@ -37,12 +37,18 @@ class Included:
 
 
 def candidate_effects(
-    model: Candidates, pip: Floats, moments: tuple[Floats, Floats], included: Included, level: float
+    model: Candidates,
+    pip: Floats,
+    shares: Floats,
+    moments: tuple[Floats, Floats],
+    included: Included,
+    level: float,
 ) -> pd.DataFrame:
     """One row per column, the most probable first.
 
     `moments` are the mean and standard deviation over all models, in which an absent column's
-    coefficient is 0. So the first two raw moments given inclusion are theirs over `pip`.
+    coefficient is 0. So the first two raw moments given inclusion are theirs over `shares`:
+    the inclusion probabilities by the same draws or sums.
     """
     ends_at, length = tails(level), model.design.projection.length
     counts = np.bincount(included.columns, minlength=len(pip))
@@ -52,7 +58,7 @@ def candidate_effects(
     for column in np.flatnonzero(counts >= max(_FEWEST_DRAWS, 1 / ends_at[0] - 1)):
         own = ordered[ends[column] - counts[column] : ends[column]]
         interval[column] = _quantiles(own, ends_at) / length[column]
-    known = np.where((counts >= _FEWEST_DRAWS) & (pip > _LEAST_PROBABILITY), pip, np.nan)
+    known = np.where((counts >= _FEWEST_DRAWS) & (pip > _LEAST_PROBABILITY), shares, np.nan)
     mean = moments[0] / known
     square = (moments[0] ** 2 + moments[1] ** 2) / known
     interval[np.isnan(known)] = np.nan

@@ -121,6 +121,13 @@ class Posterior(Predictor):
     def _included(self) -> effect_sizes.Included:
         """Draws of each coefficient, given that its column is in."""
 
+    @abstractmethod
+    def _pip(self) -> Floats: ...
+
+    def _shares(self) -> Floats:
+        """The inclusion probabilities that go with `_coefficients` and the weighted subsets."""
+        return self._pip()
+
     def _draws_near(self, subset: Ints) -> Draws:
         """Draws whose g and variances suit a typical subset. An engine may have a cheaper way."""
         return self._all_draws()
@@ -187,8 +194,10 @@ class Posterior(Predictor):
         model, level = self.model, probability("level", level)
         if ratios:
             effect_sizes.require_ratios(model)
-        pip, moments = self.pip.to_numpy()[model.design.owners], self._coefficients()
-        table = effect_sizes.candidate_effects(model, pip, moments, self._included, level)
+        pip, shares = (part[model.design.owners] for part in (self.pip.to_numpy(), self._shares()))
+        table = effect_sizes.candidate_effects(
+            model, pip, shares, self._coefficients(), self._included, level
+        )
         if isinstance(model, Regression) and len(model.design.covariate_names):
             table = effect_sizes.with_covariates(table, model, self._all_draws(), level)
         return effect_sizes.as_ratios(table) if ratios else table

@@ -33,7 +33,7 @@ class Predictor(ABC):
     # What an engine provides.
 
     @abstractmethod
-    def _pip(self) -> Floats: ...
+    def _shares(self) -> Floats: ...
 
     @abstractmethod
     def _best(self, count: int) -> tuple[Ints, Floats]:
@@ -245,7 +245,7 @@ class Predictor(ABC):
     def _use(self, method: Method) -> Floats:
         """The probability of each column, among the subsets that `method` predicts from."""
         one_of("method", method, ("average", "best"))
-        pip = self._pip()
+        pip = self._shares()
         return pip if method == "average" else np.isin(range(len(pip)), self._best(1)[0]) * 1.0
 
     def _regression(self, task: str = "predict the response") -> Regression:

@@ -9,25 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.kernels import laplace, sweep
+from bayesieve.inference.kernels import density, laplace, sweep
+from bayesieve.inference.kernels.tabled import corrected, gaussian
+from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling import tuning
-from bayesieve.inference.sampling.moves import Moves, holding_the_subset, schedule
+from bayesieve.inference.sampling.moves import Moves, holding_the_subset, parts_needed, schedule
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
+from bayesieve.inference.sampling.tables import Expansion, tables_of, wants_an_expansion
 from bayesieve.inference.sampling.target import base_prior, terms_of
-from bayesieve.models.checks import Array, InputError, Ints
+from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.projection import blocks
 
 _PILOT_DRAWS = 10
 """Before the first search, to give it σ² and the random effects."""
 
-_REVIEW = tuning.UPDATES // 4
-"""After this update a chain searches from where it is. Its proposals have time to forget."""
+_REVIEW = 0.25
+"""After this share of tuning a chain searches from where it is. Its proposals have time to forget."""
 
 _FAR_BETTER = 5.0
 """A chain moves to an explanation that beats its own by this much log density."""
+
+_BATCH_ACCEPTANCE, _BATCH_LEARNING, _NO_BATCH = 0.6, 0.2, 1.5
+"""What the length of a batch of tabled moves aims at, and how fast. At this length they end."""
+
+_EXPANSION_TUNE, _EXPANSION_DRAWS = 20, 20
+"""Of the pilot run around which the likelihood is expanded."""
 
 _LARGEST_START_WITH_PRODUCTS = 3
 """Near a saturated fit the evidence is flat, and a chain would be slow to find its way down."""
@@ -44,6 +53,7 @@ class Chain:
     state: State
     proposal: Proposal
     explanations: Explanations
+    expansion: Expansion
     tallies: tuning.Tallies
     tune: int
     tuned: int = 0
@@ -57,6 +67,7 @@ class Chain:
         target: Target,
         tune: int,
         explanations: Explanations | None = None,
+        expansion: Expansion | None = None,
     ) -> Chain:
         """A chain at a subset of its own, drawn from the base prior.
 
@@ -79,7 +90,8 @@ class Chain:
         )
         proposal, tallies = tuning.untuned(target, state), tuning.Tallies.empty(target)
         known, centre = explanations or none_known(), target.intercept_centre
-        return cls(rng, state, proposal, known, tallies, tune, intercept_centre=centre)
+        expansion = expansion or Expansion.of(target)
+        return cls(rng, state, proposal, known, expansion, tallies, tune, intercept_centre=centre)
 
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
@@ -104,25 +116,27 @@ class Chain:
         calls changes nothing.
         """
         parts = []
-        period = math.ceil(self.tune / tuning.UPDATES)
+        period = tuning.period(target, self.tune)
         while count:
             learning = self.tuned < self.tune
             length = blocks(count, len(self.state.subset))[0].stop
-            plan = schedule(moves, target, self.proposal.size, learning)
+            tabled = len(self.expansion.weights) and (learning or self.expansion.batch > _NO_BATCH)
+            plan = schedule(moves, target, self.proposal.size, learning, bool(tabled))
+            tables = tables_of(target, self.expansion) if plan.tabled else None
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
             if learning and self.tuned < self.held_until:
                 plan = holding_the_subset(plan)
-            trace = self._advance(target, plan._replace(sweeps=plan.sweeps * thin), length)
+            trace = self._advance(target, tables, plan._replace(sweeps=plan.sweeps * thin), length)
             parts.append(_sorted(trace))
             count -= length
             if learning:
                 self.tuned += length
             if learning and not plan.published:
-                self._learn(target, trace, period)
+                self._learn(target, tables, trace, period)
         return concatenate(parts)
 
-    def _advance(self, target: Target, plan: Schedule, length: int) -> Trace:
+    def _advance(self, target: Target, tables: Tables | None, plan: Schedule, length: int) -> Trace:
         state, fixed = self.state, int(target.factors.effects[0])
         trace = Trace(
             subset=np.full((length, len(state.subset)), -1, np.int32),
@@ -133,12 +147,15 @@ class Chain:
             sigma=np.zeros(length),
             g=np.zeros(length),
             parameters=np.zeros((length, len(state.parameters))),
-            acceptance=np.zeros(length),
+            acceptance=np.full(length, np.nan),
         )
-        layout = target.layout if len(target.layout) else None
-        sweep.advance(
-            self.rng, target, self.proposal, self.explanations, plan, state, trace, layout
-        )
+        if tables is None:
+            self._sweep(target, plan, trace)
+        elif target.family.quadratic:
+            known = self.explanations
+            gaussian.advance(self.rng, target, tables, self.proposal, known, plan, state, trace)
+        else:
+            self._sweep_with_batches(target, tables, plan, trace)
         if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
             raise InputError(
                 "The sampler met numbers beyond floating point. Put the response and any random "
@@ -147,17 +164,50 @@ class Chain:
         trace.fixed[:, :1] += self.intercept_centre
         return trace._replace(fixed=trace.fixed[:, target.phantoms :])
 
-    def _learn(self, target: Target, trace: Trace, period: int) -> None:
+    def _sweep(self, target: Target, plan: Schedule, trace: Trace) -> None:
+        known, parts = self.explanations, parts_needed(target, plan)
+        sweep.advance(self.rng, target, self.proposal, known, plan, self.state, trace, *parts)
+
+    def _sweep_with_batches(
+        self, target: Target, tables: Tables, plan: Schedule, trace: Trace
+    ) -> None:
+        """Before each sweep its tabled moves, whose batches tuning makes as long as pays."""
+        spare = State(*(part.copy() for part in self.state))
+        for draw in range(len(trace.g)):
+            own = Trace(*(part[draw : draw + 1] for part in trace))
+            for _ in range(plan.sweeps):
+                batch = self.expansion.batch
+                arguments = self.proposal, self.explanations, plan, self.state, spare
+                rate = corrected.batches(self.rng, target, tables, *arguments, round(batch))
+                if self.tuned < self.tune:
+                    batch *= math.exp(_BATCH_LEARNING * (rate - _BATCH_ACCEPTANCE))
+                    batch = min(max(batch, 1.0), float(plan.tabled))
+                    self.expansion = self.expansion._replace(batch=batch)
+                own.subset[:], own.beta[:] = -1, 0
+                self._sweep(target, plan._replace(sweeps=1, collapsed_jumps=0), own)
+
+    def _learn(self, target: Target, tables: Tables | None, trace: Trace, period: int) -> None:
         tallies = self.tallies
         np.add.at(tallies.visits, terms_of(target).held(trace.subset[trace.subset >= 0]), 1.0)
         for acceptance in trace.acceptance:  # one by one, so that calls round alike
             tallies.draws[0] += 1
-            tallies.acceptance[0] += acceptance
-            tallies.acceptance[1] += 1
-        if self.tuned == _REVIEW * period and self._review(target):
+            tallies.acceptance[:] += 0 if math.isnan(acceptance) else (acceptance, 1)
+        if self.tuned == math.ceil(_REVIEW * self.tune / period) * period and self._review(target):
             self.held_until = self.tuned + period
         if self.tuned % period == 0:
-            self.proposal = tuning.update(self.rng, target, self.state, self.proposal, tallies)
+            self.proposal = tuning.update(
+                self.rng, target, self.state, self.proposal, tallies, tables
+            )
+
+    def retuned(self, target: Target, visits: Floats, count: int) -> Chain:
+        """A copy for which `count` more draws were tuning. `visits` are their shares by column."""
+        chain = copy.deepcopy(self)
+        chain.tune = chain.tuned = self.tune + count
+        chain.tallies.visits[:], chain.tallies.draws[:] = count * visits, count
+        tables = tables_of(target, self.expansion) if len(self.expansion.weights) else None
+        arguments = chain.state, chain.proposal, chain.tallies, tables
+        chain.proposal = tuning.update(chain.rng, target, *arguments)
+        return chain
 
     def _review(self, target: Target) -> bool:
         """Search from here. Returns whether the chain moved to a far better explanation."""
@@ -193,7 +243,7 @@ class Chain:
         text = json.dumps([self.rng.bit_generator.state, *scalars], default=np.ndarray.tolist)
         return {"scalars": np.array(text)} | {
             f"{type(part).__name__}.{name}": np.asarray(value)
-            for part in (self.state, self.proposal, self.explanations, self.tallies)
+            for part in (self.state, self.proposal, self.explanations, self.expansion, self.tallies)
             for name, value in part._asdict().items()
         }
 
@@ -207,7 +257,7 @@ class Chain:
 
         rng = copy.deepcopy(rng)
         rng.bit_generator.state, *scalars = json.loads(str(arrays["scalars"]))
-        parts = map(part, (State, Proposal, Explanations, tuning.Tallies))
+        parts = map(part, (State, Proposal, Explanations, Expansion, tuning.Tallies))
         return cls(rng, *parts, *scalars)
 
 
@@ -216,6 +266,24 @@ def first_search(target: Target) -> Explanations:
     pilot = Chain.start(np.random.default_rng(0), target, 0)
     pilot.draw(target, "default", _PILOT_DRAWS)
     return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
+
+
+def first_expansion(target: Target, explanations: Explanations) -> Expansion:
+    """The expansion that all chains share: around a pilot run's mean. It needs no seed either."""
+    if not wants_an_expansion(target):
+        return Expansion.of(target)
+    pilot = Chain.start(np.random.default_rng(0), target, _EXPANSION_TUNE, explanations)
+    pilot.draw(target, "default", _EXPANSION_TUNE)
+    each = np.empty((_EXPANSION_DRAWS, 3, len(target.offset)))
+    for eta, slope, curve in each:
+        pilot.draw(target, "default", 1)
+        eta[:] = density.linear_predictor(target, pilot.state)
+        density.log_likelihood(target, pilot.state, eta, slope, curve)
+        slope *= pilot.state.noise[0]
+        curve *= pilot.state.noise[0]
+    eta, slope, curve = each.mean(axis=0)
+    weights = tuning.evened(curve)
+    return Expansion(weights, eta + slope / weights)
 
 
 def _is_among(fit: Mode, known: Explanations) -> bool:

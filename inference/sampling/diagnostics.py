@@ -13,6 +13,7 @@ from bayesieve.models.projection import blocks
 
 if TYPE_CHECKING:
     from bayesieve.inference.kernels.types import Explanations
+    from bayesieve.inference.sampling.conditional import Conditionals
 
 MOST_R_HAT = 1.01
 """The largest R-hat that counts as converged."""
@@ -26,6 +27,12 @@ _LARGE_DOUBT = 0.02
 _OFTEN, _MOST_WATCHED = 0.1, 200
 """A column that some chain holds this often must converge; there are at most this many."""
 
+_DIAGNOSED, _DIAGNOSED_DRAWS = 100, 10**7
+"""Beside the watched columns, ArviZ diagnoses the leading ones: this many, or this many draws."""
+
+_CONSTANT = 1e-9
+"""Conditional probabilities that vary by less have no ESS or R-hat: it would be the rounding's."""
+
 _BATCHES = 8
 """Per chain, for the columns that ArviZ does not diagnose."""
 
@@ -37,6 +44,7 @@ _RULE_OF_THREE = 3
 class Diagnosis:
     """Of every column. Those that ArviZ did not diagnose have no ESS or R-hat."""
 
+    pip: Floats
     mcse: Floats
     ess: Floats
     r_hat: Floats
@@ -104,37 +112,51 @@ def indicators(subsets: Ints, columns: Ints, p: int) -> Array:
     return held[..., :-1]
 
 
-def diagnose(subsets: Ints, p: int, leading: int = LEADING) -> Diagnosis:
-    """From (chains, draws, slots) subsets.
+def diagnose(subsets: Ints, p: int, conditionals: Conditionals | None = None) -> Diagnosis:
+    """From (chains, draws, slots) subsets, whose counts are the estimate unless there is a better.
 
-    ArviZ diagnoses the watched and the `leading` columns. The rest get a batch-means error. No
-    error is below three over the typical ESS: a column that seldom changes shows too little of
-    its spread.
+    ArviZ diagnoses the watched columns, and for counts the leading ones. The rest get a batch-means error. What
+    never came in the run may still have a chance of three over the typical ESS, so no error is
+    below that share of the most that one draw can change.
     """
-    from arviz_stats.base import array_stats
-
     chains, draws = subsets.shape[:2]
     by_chain = np.array([frequencies(chain, p) for chain in subsets])
-    pip, peak = frequencies(subsets, p), by_chain.max(axis=0)
-    ranked = np.argsort(-pip, kind="stable")
-    moved = (pip > 0) & (pip < 1)
+    counted, peak = by_chain.mean(axis=0), by_chain.max(axis=0)
+    pip = counted if conditionals is None else conditionals.pip
+    ranked, moved = np.argsort(-pip, kind="stable"), (counted > 0) & (counted < 1)
     often = np.argsort(-peak, kind="stable")[: min(_MOST_WATCHED, np.sum(peak > _OFTEN))]
     watched = np.union1d(ranked[:LEADING], often)
-    columns = np.union1d(watched, ranked[:leading])
-    columns = columns[moved[columns]]
-    mcse = _batch_means_error(subsets, p)
+    if conditionals is None:
+        columns = np.union1d(
+            watched, ranked[: min(_DIAGNOSED, _DIAGNOSED_DRAWS // subsets[..., 0].size)]
+        )
+        columns, mcse, reach = columns[moved[columns]], _batch_means_error(subsets, p), np.ones(p)
+        series = np.moveaxis(indicators(subsets, columns, p), -1, 0)
+    else:
+        mcse, reach = conditionals.rough_errors(_BATCHES), conditionals.reach()
+        chosen = np.isin(conditionals.leading, watched)
+        chosen &= np.ptp(conditionals.series, axis=(1, 2)) > _CONSTANT
+        columns, series = conditionals.leading[chosen], conditionals.series[chosen]
     ess, r_hat = np.full((2, p), np.nan)
-    every = np.moveaxis(indicators(subsets, columns, p), -1, 0)
     for block in blocks(len(columns), chains * draws):
-        some, held = columns[block], every[block].astype(float, order="C")
-        halves = held if chains > 1 else held[..., : draws // 2 * 2].reshape(len(held), 2, -1)
-        with np.errstate(divide="ignore", invalid="ignore"):  # chains that are each constant
-            ess[some] = array_stats.ess(held, method="mean")
-            # Ranks change nothing for 0/1 draws, so the split R-hat is the rank-normalised one.
-            r_hat[some] = array_stats.rhat(halves, method="split")
-        mcse[some] = held.std(axis=(1, 2), ddof=1) / np.sqrt(ess[some])
+        some = columns[block]
+        mcse[some], ess[some], r_hat[some] = _by_arviz(series[block].astype(float, order="C"))
     typical = np.median(ess[columns]) if len(columns) else chains * draws
-    return Diagnosis(np.maximum(mcse, _RULE_OF_THREE / typical), ess, r_hat, moved, watched)
+    mcse = np.maximum(mcse, _RULE_OF_THREE / typical * reach)
+    return Diagnosis(pip, mcse, ess, r_hat, moved, watched)
+
+
+def _by_arviz(series: Floats) -> tuple[Floats, Floats, Floats]:
+    """The error, ESS and R-hat of the means of (columns, chains, draws)."""
+    from arviz_stats.base import array_stats
+
+    count, chains, draws = series.shape
+    halves = series if chains > 1 else series[..., : draws // 2 * 2].reshape(count, 2, -1)
+    with np.errstate(divide="ignore", invalid="ignore"):  # chains that are each constant
+        ess = array_stats.ess(series, method="mean")
+        # It is the mean that must agree. For 0 and 1, this is the rank-normalised R-hat too.
+        r_hat = array_stats.rhat(halves, method="split")
+    return series.std(axis=(1, 2), ddof=1) / np.sqrt(ess), ess, r_hat
 
 
 def _batch_means_error(subsets: Ints, p: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bayesieve.inference.kernels.types import Schedule, Target
 from bayesieve.inference.sampling.target import terms_of
-from bayesieve.models.checks import InputError, one_of, whole_number
+from bayesieve.models.checks import InputError, Ints, one_of, whole_number
 
 _FEWEST_MOVES, _MOVES_PER_SLOT = 8, 2
 """In a sweep: enough to pay for setting it up, and to visit most slots."""
@@ -43,6 +43,18 @@ _JUMPS = 4
 _REDRAW_BUDGET, _REDRAW_COST_PER_COLUMN, _RAREST_REDRAW = 2e5, 100, 0.005
 """A redraw costs about n³, and so comes in as many sweeps as this many operations pay for."""
 
+_TABLED_TRIES, _TRIES_PER_SLOT = 10, 0.1
+"""Options for an open slot. About as many cost as much as opening it."""
+
+_MANY_TABLED = 24
+"""Beyond this many, a Gaussian sweep's moves grow slowly: a large subset is mostly certain."""
+
+_ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
+"""The rest of a sweep grows with the rows and tabled moves do not, so there are then more."""
+
+_JOINT_CHANCE_WITH_TABLES, _TABLED_PER_JOINT = 0.125, 8
+"""Moves under the likelihood itself remain, for where its expansion misleads."""
+
 _PUBLISHED_SWAP, _SIZE_PER_SWAP = 5, 6
 """Baragatti swaps 5 of 30 columns. Smaller subsets keep that proportion."""
 
@@ -79,14 +91,17 @@ class PublishedMoves:
 type Moves = Literal["default", "published"] | PublishedMoves | Schedule
 
 
-def schedule(moves: Moves, target: Target, size: float, tuning: bool = False) -> Schedule:
-    """The sweep for a posterior whose subsets have about this `size`."""
+def schedule(
+    moves: Moves, target: Target, size: float, tuning: bool = False, tabled: bool = False
+) -> Schedule:
+    """The sweep for subsets of about this `size`, with or without `tabled` moves."""
     if isinstance(moves, Schedule):
         return moves if target.family.functions.draw_latent else moves._replace(gibbs=False)
     if not isinstance(moves, PublishedMoves):
         one_of("moves", moves, ("default", "published"))
     if moves == "default":
-        return _default(target, size, tuning)
+        plan = _default(target, size, tuning)
+        return _with_tables(plan, target, size) if tabled else plan
     published = moves if isinstance(moves, PublishedMoves) else PublishedMoves()
     return _published(published, target)
 
@@ -154,10 +169,36 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
     )
 
 
+def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
+    """The same sweep, with tabled moves in place of those that pass over the rows."""
+    plan = plan._replace(tries=int(_TABLED_TRIES + _TRIES_PER_SLOT * size), collapsed_jumps=_JUMPS)
+    if target.family.quadratic:
+        return plan._replace(tabled=min(plan.collapsed, int(_MANY_TABLED + size / 2)))
+    effort = min(_MOST_TABLED_EFFORT, 1 + len(target.offset) // _ROWS_PER_EFFORT)
+    return plan._replace(
+        tabled=effort * plan.joint,
+        sweeps=1,
+        joint_jumps=1,
+        collapsed=0,
+        joint=plan.joint // _TABLED_PER_JOINT,
+        hamiltonian=1,
+        joint_chance=_JOINT_CHANCE_WITH_TABLES,
+        jump_every=1,
+    )
+
+
+def parts_needed(target: Target, plan: Schedule) -> tuple[Ints | None, bool | None, bool | None]:
+    """The last arguments of `sweep.advance`."""
+    direct = plan.joint or plan.hamiltonian or plan.rescale or plan.fitted or plan.joint_jumps
+    direct = direct or plan.fitted_with_parents
+    return target.layout if len(target.layout) else None, plan.gibbs or None, bool(direct) or None
+
+
 def holding_the_subset(plan: Schedule) -> Schedule:
     """The same sweep without its moves on γ."""
     return plan._replace(
         collapsed=0,
+        tabled=0,
         redraw=0.0,
         joint=0,
         fitted=0,

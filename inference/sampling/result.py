@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
     from bayesieve.inference.kernels.types import Explanations
 
-_DIAGNOSED, _DIAGNOSED_DRAWS = 100, 10**7
-"""Beside the watched columns, ArviZ diagnoses the leading ones: this many, or this many draws."""
-
 _FEWEST_OF_THE_BEST = 30
 """Draws of the best subset, below which a prediction from it alone would be mostly noise."""
 
@@ -72,6 +69,7 @@ class SampledPosterior(Posterior):
     curves: tuple[Floats, ...] = ()  # per source: strengths, and the log evidence at each
     average: Average | None = None  # over the knowledge; else the chosen source is the prior's
     latent: Floats | None = None
+    probabilities: Floats | None = None  # of inclusion, unless they are the shares of the draws
 
     @classmethod
     def of(
@@ -83,14 +81,15 @@ class SampledPosterior(Posterior):
         explanations: Explanations,
         notes: list[str],
         prior_error: Floats | None = None,
+        found: diagnostics.Diagnosis | None = None,
     ) -> SampledPosterior:
         """Diagnose chains that lie end to end, and warn of what is wrong.
 
         `prior_error` is that of each probability from constants of the prior that were estimated.
+        `found` is the draws' diagnosis, if it has been made.
         """
         subsets = model.design.terms.held(draws.subset).reshape(run.chains, run.draws, -1)
-        count = min(_DIAGNOSED, _DIAGNOSED_DRAWS // len(draws.g))
-        found = diagnostics.diagnose(subsets, len(model.columns), count)
+        found = found or diagnostics.diagnose(subsets, len(model.columns))
         found = found.with_rivals(subsets, explanations)
         notes = notes + _cut_short(run, found.largest_mcse) + found.warnings(model.columns)
         if prior_error is not None:
@@ -105,6 +104,7 @@ class SampledPosterior(Posterior):
             draws=draws,
             errors=Errors(**{field.name: getattr(found, field.name) for field in fields(Errors)}),
             explanations=explanations.options[:, :, 0],
+            probabilities=found.pip,
         )._reviewed()
 
     @property
@@ -161,6 +161,9 @@ class SampledPosterior(Posterior):
         return Included.of(self._with_beta)
 
     def _pip(self) -> Floats:
+        return self._shares() if self.probabilities is None else self.probabilities
+
+    def _shares(self) -> Floats:
         return diagnostics.frequencies(self.subsets, len(self.model.columns))
 
     def _errors(self) -> dict[str, Array]:

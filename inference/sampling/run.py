@@ -4,7 +4,7 @@ import copy
 import json
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
+from bayesieve.inference.sampling.conditional import diagnosis_of
+from bayesieve.inference.sampling.diagnostics import Diagnosis, frequencies
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import SearchResult, search
-from bayesieve.inference.sampling.target import averaged, joined_tables, tilted
+from bayesieve.inference.sampling.target import averaged, joined_tables, terms_of, tilted
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
@@ -142,13 +144,28 @@ class Run:
             tracks.append(new)
         return replace(self, tracks=tuple(tracks))
 
+    @cached_property
+    def _found(self) -> dict[str, Any]:
+        """The last check's work, which the result needs again."""
+        return {}
+
+    def diagnosed(self, problem: Problem) -> Diagnosis:
+        """The estimates, and how good they are."""
+        if "diagnosis" not in self._found:
+            target = problem.under(self.weighting)
+            self._found["diagnosis"] = diagnosis_of(target, self.draws(), len(self.tracks))
+        return cast(Diagnosis, self._found["diagnosis"])
+
     def searched(self, problem: Problem) -> SearchResult:
         """All chains' explanations, and those that the chains are in now, on one scale."""
+        if "search" in self._found:
+            return cast(SearchResult, self._found["search"])
         chains = [track.chain for track in self.tracks]
         target = problem.under(self.weighting)
         known = [chain.explanations for chain in chains]
         starts = [chain.subset for chain in chains]
-        return search(target, chains[0].state, known, starts, scout=False)
+        self._found["search"] = found = search(target, chains[0].state, known, starts, scout=False)
+        return found
 
     def pooled(self, problem: Problem) -> Run:
         """The run in which every chain knows what any of them has found."""
@@ -158,6 +175,14 @@ class Run:
         found = self.searched(problem).for_jumps()
         tracks = (replace(r, chain=replace(r.chain, explanations=found)) for r in self.tracks)
         return replace(self, tracks=tuple(tracks))
+
+    def retuned(self, problem: Problem) -> Run:
+        """The run without its draws, in which every chain has learned from all of them."""
+        target, subsets = problem.under(self.weighting), self.subsets()
+        visits = frequencies(terms_of(target).held(subsets), len(target.prior.by_column))
+        found = self.searched(problem).for_jumps()
+        chains = (track.chain.retuned(target, visits, self.kept) for track in self.tracks)
+        return replace(self, tracks=tuple(Track(replace(c, explanations=found)) for c in chains))
 
     def sliced(self, which: slice) -> Run:
         """Some of each chain's draws."""

@@ -13,8 +13,8 @@ from bayesieve.inference.results.sources import with_probabilities
 from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import Map, core_count, workers
-from bayesieve.inference.sampling import averaged, strength
-from bayesieve.inference.sampling.chain import Chain, first_search
+from bayesieve.inference.sampling import averaged, conditional, strength
+from bayesieve.inference.sampling.chain import Chain, first_expansion, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
 from bayesieve.inference.sampling.run import Problem, Run, Settings, Track
@@ -27,11 +27,14 @@ from bayesieve.models.model import Regression, require_model
 PRECISION, TIME_LIMIT = 0.01, 300.0
 """The defaults: an error that no reader would act on, and a wait that a notebook can bear."""
 
+TUNE, _SHORT_TUNE = 500, 100
+"""Draws. See `sample`."""
+
 
 def sample(
     model: Regression,
     draws: int | None = None,
-    tune: int = 500,
+    tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
     random_seed: int | np.random.Generator | None = None,
@@ -57,7 +60,8 @@ def sample(
     draws
         A set number of draws per chain, in place of `precision`.
     tune
-        Draws per chain that learn the proposals, and are dropped.
+        Draws per chain that learn the proposals, and are dropped. By default 500; or 100 in a
+        Gaussian run to a precision, whose estimates depend less on the proposals.
     chains, cores
         Each chain starts from a subset of its own. By default all cores are used.
     random_seed
@@ -100,6 +104,10 @@ def sample(
     if keep_latent and not model.family.has_latent:
         raise InputError("Only the probit model has a latent L to keep.")
     rng = np.random.default_rng(random_seed)
+    target = to_target(model)
+    if tune is None:
+        is_short = precision and conditional.pays(target) and not model.scores
+        tune = _SHORT_TUNE if is_short else TUNE
     settings = Settings(
         seed=None if random_seed is None else repr(rng.bit_generator.seed_seq),
         to_a_precision=draws is None,
@@ -108,7 +116,7 @@ def sample(
         moves=moves,
         keep_latent=bool(keep_latent),
     )
-    problem = Problem(to_target(model), model.scores, settings)
+    problem = Problem(target, model.scores, settings)
     schedule(moves, problem.target, 0)  # to refuse bad moves before anything is read or compiled
     store = Checkpoint.of(checkpoint, model, "sample", settings, type(rng.bit_generator))
     saved = store.read()
@@ -126,11 +134,11 @@ def sample(
             run = Run.from_arrays(saved, rng)
         stages = stages_of(run, problem, map_tasks, show, draws, of_chains)
         run, cut_short = supervise(run, stages, store, time_limit)
-        kept = run.sliced(slice(draws))
+        kept = run if draws is None else run.sliced(slice(draws))
         summary = SampledRun(
             chains=settings.chains,
             draws=kept.kept,
-            tune=settings.tune,
+            tune=run.tracks[0].chain.tune,
             thin=kept.thin,
             seed=int(random_seed) if isinstance(random_seed, Integral) else None,
             precision=precision,
@@ -153,8 +161,10 @@ def _start(
     generators = [own.spawn(1)[0] for own in rng.spawn(problem.settings.chains)]
     sources, curves, average = strength.learn(problem, averages, map_tasks, rng, show)
     show("Searching for explanations", 0)
-    found = first_search(problem.under(weighting_of(average, sources)))
-    chains = (Chain.start(own, problem.target, problem.settings.tune, found) for own in generators)
+    target, tune = problem.under(weighting_of(average, sources)), problem.settings.tune
+    found = first_search(target)
+    expansion = first_expansion(target, found)
+    chains = (Chain.start(own, problem.target, tune, found, expansion) for own in generators)
     return Run(tuple(map(Track, chains)), sources, curves, average)
 
 
@@ -171,5 +181,6 @@ def _result(
         )
         sources = with_probabilities(sources, probabilities)
     notes = strength.warnings(sources, problem.scores) + notes
-    post = SampledPosterior.of(model, draws, summary, sources, found, notes, prior_error)
+    diagnosis = run.diagnosed(problem)
+    post = SampledPosterior.of(model, draws, summary, sources, found, notes, prior_error, diagnosis)
     return replace(post, curves=run.curves, average=run.average, latent=run.latent())

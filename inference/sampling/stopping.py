@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from bayesieve.inference.running.checkpoint import Checkpoint
 from bayesieve.inference.running.workers import Map
-from bayesieve.inference.sampling.diagnostics import MOST_R_HAT, diagnose
+from bayesieve.inference.sampling import conditional
+from bayesieve.inference.sampling.diagnostics import MOST_R_HAT
 from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import Problem, Run
 from bayesieve.inference.sampling.target import terms_of
@@ -13,11 +14,15 @@ from bayesieve.inference.sampling.target import terms_of
 FEWEST_DRAWS = 20
 """Per chain. Fewer cannot be diagnosed."""
 
-_FIRST_CHECK = 2000
-"""Draws per chain. Sooner, a rare event has too often not shown itself."""
+_FIRST_CHECK, _FIRST_COUNTED_CHECK = 500, 1000
+"""Draws per chain. Intervals and credible sets need the first. Where the probabilities are counts,
+a rare event has too often not shown itself before the second."""
 
-_CHECKS_PER_DOUBLING = 4
-"""More would stop sooner, but also more often on a lucky estimate of the error."""
+_CHECKS_PER_DOUBLING = 2
+"""More would stop sooner, but cost more, and stop more often on a lucky estimate of the error."""
+
+_RETUNED_FROM = 1.03
+"""With this R-hat at the first check, the draws so far serve better as tuning for all chains."""
 
 _THIN_FROM, _MOST_KEPT = 4000, 128_000
 """Draws per chain from which a run is halved: if neighbouring draws are alike, and in any case."""
@@ -46,11 +51,15 @@ def stages_of(
     counts, so that a seed fixes where the run ends.
     """
     count = _FIRST_SEGMENT
-    needed, note = draws or _FIRST_CHECK, ""  # for the progress bar
+    first = _FIRST_CHECK if conditional.pays(problem.under(run.weighting)) else _FIRST_COUNTED_CHECK
+    needed, note = draws or first, ""  # for the progress bar
     while not (draws and run.kept >= draws):
-        if precision and run.kept and run.kept == _next_check(run.kept - 1):
-            subsets = terms_of(problem.target).held(run.subsets())
-            found = diagnose(subsets, len(problem.target.prior.by_column))
+        if precision and run.kept and run.kept == _next_check(run.kept - 1, first):
+            subsets, found = terms_of(problem.target).held(run.subsets()), run.diagnosed(problem)
+            is_first = run.kept == first and run.tracks[0].chain.tune == problem.settings.tune
+            if is_first and found.largest_r_hat > _RETUNED_FROM:
+                run = run.retuned(problem)
+                continue
             if found.meets(precision):
                 found = found.with_rivals(subsets, run.searched(problem).for_diagnosis())
             if found.meets(precision):
@@ -67,7 +76,7 @@ def stages_of(
             show("Tuning", 1 - run.untuned / run.tracks[0].chain.tune)
         else:
             show(f"Sampling{note}", min(0.99, run.kept * run.thin / needed))
-        goal = draws or _next_check(run.kept)
+        goal = draws or _next_check(run.kept, first)
         length = min(count, run.untuned or goal - run.kept)
         ends_tuning = length == run.untuned
         began = time.monotonic()
@@ -80,9 +89,9 @@ def stages_of(
         yield run
 
 
-def _next_check(kept: int) -> int:
-    """The first of 2000, 2500, 3000, 3500, 4000, 5000, ... that is above `kept`."""
-    check, step = _FIRST_CHECK, _FIRST_CHECK // _CHECKS_PER_DOUBLING
+def _next_check(kept: int, first: int) -> int:
+    """The next count above `kept`, of a series such as 1000, 1500, 2000, 3000, 4000, 6000, ..."""
+    check, step = first, first // _CHECKS_PER_DOUBLING
     while check <= kept:
         check += step
         if check == 2 * _CHECKS_PER_DOUBLING * step:

@@ -1,18 +1,26 @@
 """Learning proposals. It happens during tuning only, so the draws come from one fixed kernel."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit, softmax
 
 from bayesieve.inference.kernels import laplace
-from bayesieve.inference.kernels.survey import Survey, survey
+from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Proposal, State, Target
+from bayesieve.inference.sampling.blas import one_blas_thread
+from bayesieve.inference.sampling.clusters import clusters_of
+from bayesieve.inference.sampling.survey import Survey, survey
 from bayesieve.inference.sampling.target import base_prior, terms_of
-from bayesieve.models.checks import Floats
+from bayesieve.models.checks import Floats, Ints
 
-UPDATES = 20
-"""How often the proposals are learned while tuning. Each time costs a pass over all columns."""
+_UPDATES, _SHORTEST_GAUSSIAN_PERIOD = 20, 25
+"""How often the proposals are learned while tuning. Each time costs a pass over all columns, which
+takes as long as this many Gaussian draws. Other families need every update for their step size."""
+
+_SURVEYED = 8
+"""The most filled slots that one survey opens."""
 
 _MEMORY = 0.85
 """How much of the tallies survives an update, so that the start is forgotten."""
@@ -65,7 +73,7 @@ class Tallies(NamedTuple):
     leftover: Floats  # (p,): summed over those
     curvature: Floats  # (p,): likewise
     weights: Floats  # (n,)
-    acceptance: Floats  # (2,): since the last update, its sum and the number of draws
+    acceptance: Floats  # (2,): since the last update, its sum and the number of draws that had one
 
     @classmethod
     def empty(cls, target: Target) -> Tallies:
@@ -84,13 +92,26 @@ class Tallies(NamedTuple):
         )
 
 
-def from_shares(target: Target, share: Floats, refill_chance: Floats) -> Proposal:
+def period(target: Target, tune: int) -> int:
+    """The tuning draws between two updates."""
+    shortest = min(_SHORTEST_GAUSSIAN_PERIOD, tune // 4) if target.family.quadratic else 0
+    return max(1, shortest, math.ceil(tune / _UPDATES))
+
+
+def from_shares(
+    target: Target, share: Floats, refill_chance: Floats, clusters: Ints | None = None
+) -> Proposal:
     """The proposal that draws each column about in proportion to `share`, and all of them."""
     p, (columns, n) = len(share), target.single.shape
     spare = max(_ENTRIES_PER_COLUMN * p, _FEWEST_ENTRIES)
     entries = 1 + np.floor(share / share.sum() * spare).astype(np.int64)
+    clusters = np.zeros(p, np.int64) if clusters is None else clusters
+    order = np.argsort(clusters, kind="stable")
+    starts = np.append(0, entries[order].cumsum())
+    ends = [starts[clusters[order].searchsorted(clusters, side)] for side in ("left", "right")]
     return Proposal(
-        lookup=np.repeat(np.arange(p, dtype=np.int32), entries),
+        lookup=np.repeat(order.astype(np.int32), entries[order]),
+        clusters=np.column_stack(ends),
         bias=target.prior.by_column + np.log(refill_chance * entries.sum() / entries),
         refill_chance=refill_chance,
         leftover=np.ones(columns),
@@ -108,7 +129,7 @@ def untuned(target: Target, state: State) -> Proposal:
     """Columns in proportion to their prior odds, and the curvature of the fit without any."""
     share = softmax(target.prior.by_column)
     empty = laplace.approximate(target, state, state.subset[:0], state.g[0])[0]
-    weights = _evened(empty.curve * state.noise[0])
+    weights = evened(empty.curve * state.noise[0])
     proposal = from_shares(target, share, np.ones(len(share)))._replace(
         size=float(len(terms_of(target).held(state.subset[: state.size[0]]))),
         weights=weights,
@@ -117,7 +138,8 @@ def untuned(target: Target, state: State) -> Proposal:
     return _with_redraws(target, proposal, share)
 
 
-def _evened(weights: Floats) -> Floats:
+def evened(weights: Floats) -> Floats:
+    """The rows' curvatures, with none of them nothing."""
     return (1 - _EVEN_WEIGHT) * weights + _EVEN_WEIGHT * max(float(weights.mean()), _LEAST_WEIGHT)
 
 
@@ -135,18 +157,27 @@ def _with_redraws(target: Target, proposal: Proposal, pip: Floats) -> Proposal:
 
 
 def update(
-    rng: np.random.Generator, target: Target, state: State, old: Proposal, tallies: Tallies
+    rng: np.random.Generator,
+    target: Target,
+    state: State,
+    old: Proposal,
+    tallies: Tallies,
+    tables: Tables | None,
 ) -> Proposal:
     """Survey the columns, and learn from that and from the draws since the last update."""
     can_survey = not len(target.standardised) and target.prior.largest > 0
     if can_survey:
-        _survey(rng, target, state, old, tallies)
+        with one_blas_thread():
+            _survey(rng, target, state, old, tallies, tables)
     pip = tallies.visits / tallies.draws
     refill_chance = np.clip((1 - pip) / np.maximum(pip, _TINY), _LEAST_REFILL, 1.0)
     share = _VISITS_OVER_SURVEYS * _shares(np.minimum(pip, 1 + _CERTAIN_SHARE - pip))
     share += _shares(np.minimum(tallies.conditional, _MOST_CONDITIONAL))
-    step_size = old.step_size * np.exp(tallies.acceptance[0] / tallies.acceptance[1] - _ACCEPTANCE)
-    new = from_shares(target, share, refill_chance)._replace(
+    accepted, tried = tallies.acceptance
+    step_size = old.step_size * np.exp(accepted / tried - _ACCEPTANCE if tried else 0)
+    with one_blas_thread():
+        clusters = clusters_of(target, tables, pip)
+    new = from_shares(target, share, refill_chance, clusters)._replace(
         size=float(pip.sum()),
         vacancies=max(1.0, float(pip @ refill_chance)),
         step_size=float(np.clip(step_size, _LEAST_STEP, _LARGEST_STEP)),
@@ -155,7 +186,7 @@ def update(
         new = new._replace(
             leftover=_by_column(tallies.leftover, tallies.entered),
             curvature=_by_column(tallies.curvature, tallies.entered),
-            weights=_evened(tallies.weights / tallies.surveys),
+            weights=evened(tallies.weights / tallies.surveys),
         )
     for tally in tallies:
         tally *= _MEMORY
@@ -164,17 +195,25 @@ def update(
 
 
 def _survey(
-    rng: np.random.Generator, target: Target, state: State, old: Proposal, tallies: Tallies
+    rng: np.random.Generator,
+    target: Target,
+    state: State,
+    old: Proposal,
+    tallies: Tallies,
+    tables: Tables | None,
 ) -> None:
     size = len(terms_of(target).held(state.subset[: state.size[0]]))
-    slots = size + 1 if size < target.prior.largest else size
-    found = (_survey_terms if len(target.layout) else survey)(
-        target, old, state, int(rng.integers(slots))
-    )
-    if np.isfinite(found.evidence).any():
-        # Also flattened, so that the rivals of a clear winner are proposed too.
-        odds = found.evidence + target.prior.by_column
-        tallies.conditional[:] += softmax(odds) + softmax(odds / 2)
+    has_room = size < target.prior.largest
+    if len(target.layout):
+        found = _survey_terms(target, old, state, int(rng.integers(size + has_room)))
+    else:
+        found = survey(target, old.weights, state, rng.permutation(size)[:_SURVEYED], tables)
+        found = found._replace(evidence=found.evidence[int(not has_room) :])
+    odds = found.evidence[np.isfinite(found.evidence).any(axis=1)] + target.prior.by_column
+    if len(odds):  # also flattened, so that the rivals of a clear winner are proposed too
+        flattened = softmax(odds / 2, axis=1)
+        sharp = flattened**2 / (flattened**2).sum(axis=1, keepdims=True)
+        tallies.conditional[:] += (sharp + flattened).mean(axis=0)
     tallies.entered[:] += found.leftover > 0
     tallies.leftover[:] += found.leftover
     tallies.curvature[:] += found.curvature
@@ -190,11 +229,11 @@ def _survey_terms(target: Target, proposal: Proposal, state: State, slot: int) -
     order, kept = np.argsort(~stays, kind="stable"), int(stays.sum())
     order = np.append(order, np.arange(size, len(state.subset)))
     base = state._replace(subset=state.subset[order], beta=state.beta[order], size=np.array([kept]))
-    found = survey(target, proposal, base, kept)
+    found = survey(target, proposal.weights, base, order[:0], None)
     # A selected column was measured beside the rest of its term, which the screen leaves out.
     wide = columns[stays & (terms.widths(terms.owners(columns)) > 1)]
     found.leftover[wide] = found.curvature[wide] = 0
-    return found._replace(evidence=terms.summed(found.evidence))
+    return found._replace(evidence=terms.summed(found.evidence[0])[None])
 
 
 def _by_column(sums: Floats, counts: Floats) -> Floats:

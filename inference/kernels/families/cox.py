@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels.compile import inlined
-from bayesieve.inference.kernels.families.elementary import exp
+from bayesieve.inference.kernels.elementary import exp
 from bayesieve.inference.kernels.families.weighted import roots_and_inverses
 from bayesieve.models.checks import Floats
 

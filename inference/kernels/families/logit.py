@@ -1,6 +1,6 @@
 """The logistic likelihood. `data[0]` is y, as 0 and 1."""
 
-from bayesieve.inference.kernels.families.elementary import exp, log
+from bayesieve.inference.kernels.elementary import exp, log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 

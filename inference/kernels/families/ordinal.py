@@ -6,7 +6,7 @@ F(b - η) · F(η - a) · (1 - exp(a - b)). The last factor is free of η.
 
 import math
 
-from bayesieve.inference.kernels.families.elementary import exp, log
+from bayesieve.inference.kernels.elementary import exp, log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 from bayesieve.models.families.ordinal import MEAN_GAP

@@ -1,6 +1,6 @@
 """The Poisson likelihood, with a log link."""
 
-from bayesieve.inference.kernels.families.elementary import exp
+from bayesieve.inference.kernels.elementary import exp
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 

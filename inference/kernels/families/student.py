@@ -2,7 +2,7 @@
 
 import math
 
-from bayesieve.inference.kernels.families.elementary import log
+from bayesieve.inference.kernels.elementary import log
 from bayesieve.inference.kernels.families.weighted import real_eta, root
 from bayesieve.models.checks import Floats
 from bayesieve.models.families.student import FREEDOM_PRIOR

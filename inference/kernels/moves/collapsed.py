@@ -24,10 +24,7 @@ from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slo
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.projection import DEPENDENT
-
-_PERFECT = 1e-14
-"""A fit counts as leaving at least this share unexplained; less is rounding."""
+from bayesieve.models.projection import DEPENDENT, PERFECT
 
 
 class Collapsed(NamedTuple):
@@ -86,7 +83,7 @@ def _refresh(target: Target, state: State, work: Collapsed) -> None:
 @hot
 def unexplained(work: Collapsed, g: float, explained: float) -> float:
     """total - c · explained, where a fit within rounding of perfect counts as just short of it."""
-    return max(work.total - explained, _PERFECT * work.total) + explained / (1 + g)
+    return max(work.total - explained, PERFECT * work.total) + explained / (1 + g)
 
 
 @hot

@@ -59,9 +59,7 @@ def draw_g_and_noise(
 
 
 @hot
-def _draw_gaussian(
-    rng: np.random.Generator, factor: Floats, whitened: Floats, noise: float
-) -> None:
+def draw_gaussian(rng: np.random.Generator, factor: Floats, whitened: Floats, noise: float) -> None:
     """Turn R⁻ᵀb into a draw from N(A⁻¹b, σ²A⁻¹)."""
     for t in range(len(whitened)):
         whitened[t] += math.sqrt(noise) * rng.standard_normal()
@@ -145,13 +143,13 @@ def draw_coefficients(rng: np.random.Generator, target: Target, state: State) ->
             drawn[t] = system[t, size]
         linalg.cholesky(system, size)
         linalg.solve_transposed(system, drawn[:size])
-        _draw_gaussian(rng, system, drawn[:size], state.noise[0])
+        draw_gaussian(rng, system, drawn[:size], state.noise[0])
         drawn[size], terms = -1.0, blocks.shape[1]
         for level in range(len(blocks)):
             effects = state.nuisance[factors.effects[f] + level * terms :][:terms]
             for t in range(terms):
                 effects[t] = -linalg.dot(drawn, blocks[level, t, terms:])
-            _draw_gaussian(rng, blocks[level], effects, state.noise[0])
+            draw_gaussian(rng, blocks[level], effects, state.noise[0])
         if len(factors.codes):
             add_factor(response, -1.0, factors, f, state.nuisance)
     linalg.copy(state.nuisance[:fixed], drawn)

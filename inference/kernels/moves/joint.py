@@ -87,10 +87,8 @@ def enter(target: Target, proposal: Proposal, state: State, gram: Floats, metric
         here.theta[t] = state.nuisance[target.companions[t]] if t < k else state.beta[t - k]
     linalg.copy(here.eta, linear_predictor(target, state))
     linalg.gram(target.table, rows[k : k + d], gram)
-    weighted = np.empty(n)
+    linalg.weighted_gram(target.table, rows[: k + d], proposal.weights / noise, metric)
     for t in range(k + d):
-        _weigh(weighted, proposal.weights, noise, target.table[rows[t]])
-        linalg.cross(target.table, rows[t : k + d], weighted, metric[t, t:])
         if t < k:
             linalg.add(metric[t, t:k], 1.0, precision[t, t:])
         else:

@@ -19,7 +19,7 @@ from bayesieve.inference.kernels.density import (
     log_likelihood,
 )
 from bayesieve.inference.kernels.moves.conditionals import G_STEP_SIZE, G_STEPS
-from bayesieve.inference.kernels.types import State, Target
+from bayesieve.inference.kernels.types import SlabTable, State, Target
 from bayesieve.models.checks import Floats
 
 _WIDEST, _NARROWEST = 1.5, 0.03
@@ -49,13 +49,19 @@ def selected_part(target: Target, state: State) -> Floats:
 
 @kernel
 def draw_g(rng: np.random.Generator, target: Target, state: State) -> None:
-    """g | β, by Metropolis steps on log g."""
-    part, size, g = selected_part(target, state), state.size[0], state.g[0]
-    squares = linalg.dot(part, part) / state.noise[0]
+    """g | β."""
+    part = selected_part(target, state)
+    draw_g_given(rng, target.slab, state, linalg.dot(part, part) / state.noise[0])
+
+
+@hot
+def draw_g_given(rng: np.random.Generator, slab: SlabTable, state: State, squares: float) -> None:
+    """g given β'X̃'X̃β / φ, by Metropolis steps on log g."""
+    size, g = state.size[0], state.g[0]
     for _ in range(G_STEPS):
         step = rng.standard_normal() * G_STEP_SIZE / math.sqrt(1 + size)
         new = g * math.exp(step)
-        log_ratio = log_g_prior(target.slab, new) - log_g_prior(target.slab, g)
+        log_ratio = log_g_prior(slab, new) - log_g_prior(slab, g)
         log_ratio -= 0.5 * (size * step + squares * (1 / new - 1 / g))
         if -log_ratio < rng.standard_exponential():
             g = new

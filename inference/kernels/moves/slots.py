@@ -21,10 +21,13 @@ from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.terms import END, FIRST
 
-_UNSCREENED = 0.1
+UNSCREENED = 0.1
 """The share of moves that skip the surrogate, and so get through where it misleads."""
 
-_STRONG = 5.0
+_WITHIN_A_CLUSTER = 0.35
+"""The share of options drawn from columns like the slot's own, which are its likeliest heirs."""
+
+STRONG = 5.0
 """The approximate evidence above which an error in a column's typical curvature would matter."""
 
 _FLATTENED_FROM = 20.0
@@ -74,7 +77,7 @@ def screen_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int
     worked out for this base.
     """
     half_square = 0.5 * dot(surrogate.single[j], surrogate.residual) ** 2 / surrogate.curvature[j]
-    if half_square > _STRONG:
+    if half_square > STRONG:
         overlap = surrogate.scratch[: len(base)]
         cross(surrogate.table, base, surrogate.table[j], overlap)
         leftover = max(complement(surrogate.gram, overlap, 1.0), _LEAST_LEFTOVER)
@@ -99,9 +102,24 @@ def _empty_option(
 
 
 @hot
-def _draw_option(rng: np.random.Generator, proposal: Proposal, to_empty: float) -> int:
-    ticket = (rng.random() - to_empty) / (1 - to_empty) * len(proposal.lookup)
-    return NONE if ticket < 0 else int(proposal.lookup[min(int(ticket), len(proposal.lookup) - 1)])
+def _draw_option(rng: np.random.Generator, proposal: Proposal, to_empty: float, now: int) -> int:
+    """Among all options, or within the cluster of the one that the slot holds `now`.
+
+    Either way, two columns' chances are in the ratio of their entries in the look-up table.
+    """
+    start, end, ticket = 0, len(proposal.lookup), rng.random()
+    if ticket >= _WITHIN_A_CLUSTER:
+        ticket = ((ticket - _WITHIN_A_CLUSTER) / (1 - _WITHIN_A_CLUSTER) - to_empty) / (
+            1 - to_empty
+        )
+    elif now == NONE:
+        return NONE
+    else:
+        start, end = proposal.clusters[now, 0], proposal.clusters[now, 1]
+        ticket /= _WITHIN_A_CLUSTER
+    if ticket < 0:
+        return NONE
+    return int(proposal.lookup[min(start + int(ticket * (end - start)), end - 1)])
 
 
 @hot
@@ -110,7 +128,7 @@ def propose(
 ) -> tuple[int, float]:
     """An option without a screen, and its Metropolis-Hastings log ratio but for evidence."""
     to_empty, empty_weight = _empty_option(prior, proposal, len(base), 1)
-    option = _draw_option(rng, proposal, to_empty)
+    option = _draw_option(rng, proposal, to_empty, current)
     if contains(base, option):
         return current, 0.0
     new = empty_weight if option == NONE else proposal.bias[option]
@@ -132,7 +150,7 @@ def screen(
 
     Where the options are terms, `terms` holds their layout and the columns of the base.
     """
-    if tries == 1 or rng.random() < _UNSCREENED:
+    if tries == 1 or rng.random() < UNSCREENED:
         return propose(rng, prior, proposal, base, current)
     to_empty, empty_weight = _empty_option(prior, proposal, len(base), tries)
     chosen, option = current, current
@@ -154,7 +172,7 @@ def screen(
                 first = new_evidence
             if step == 0 or weight - new_weight < rng.standard_exponential():
                 chosen, evidence, weight = option, new_evidence, new_weight
-        option = _draw_option(rng, proposal, to_empty)
+        option = _draw_option(rng, proposal, to_empty, chosen)
     return chosen, first - evidence
 
 

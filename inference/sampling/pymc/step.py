@@ -12,7 +12,7 @@ from pymc.util import get_value_vars_from_user_vars
 
 from bayesieve.inference.kernels.types import Explanations, Target
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.sampling.chain import Chain, first_search
+from bayesieve.inference.sampling.chain import Chain, first_expansion, first_search
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.prior_walk import refuse_runaway
 from bayesieve.inference.sampling.pymc.conditional import Conditional
@@ -25,6 +25,7 @@ from bayesieve.inference.sampling.pymc.graph import (
 )
 from bayesieve.inference.sampling.pymc.surroundings import Surroundings, base_target, compiled
 from bayesieve.inference.sampling.pymc.values import to_draws, to_values
+from bayesieve.inference.sampling.tables import Expansion
 from bayesieve.inference.sampling.target import tilted, to_target
 from bayesieve.models.checks import Floats, InputError, listing
 from bayesieve.models.model import Regression
@@ -46,6 +47,7 @@ class _Part:
     surroundings: Any  # if β can be integrated out of a user's model: point -> `Surroundings`
     conditional: Conditional | None  # if it cannot
     explanations: Explanations | None  # a term of a user's model searches as it tunes
+    expansion: Expansion | None
     default: Point  # where PyMC starts without initvals
 
     def first_target(self) -> Target:
@@ -144,7 +146,10 @@ class SelectionStep(BlockedStep):  # type: ignore[misc]
             if part.conditional is not None:
                 part.conditional.check_data()
         pairs = zip(self.parts, rng.spawn(len(self.parts)), strict=True)
-        self.chains = [Chain.start(own, p.first_target(), tune, p.explanations) for p, own in pairs]
+        self.chains = [
+            Chain.start(own, p.first_target(), tune, p.explanations, p.expansion)
+            for p, own in pairs
+        ]
         self.anchors: list[Floats | None] = [None] * len(self.parts)
         self.last: Point = {}
 
@@ -204,7 +209,7 @@ def _part(term: Term, model: pm.Model, start: Point | None, options: dict[str, A
     own = [rv for rv in model.free_RVs if getattr(rv.tag, "term", None) is term]
     names = {rv.name: model.rvs_to_values[rv].name for rv in own}
     default = make_initial_point_fn(model=model, overrides=dict.fromkeys(own, "support_point"))(0)
-    surroundings = conditional = explanations = None
+    surroundings = conditional = explanations = expansion = None
     if isinstance(term.model, Regression):
         if term.subset.tag.whole != {*model.basic_RVs, *model.potentials}:
             raise InputError(
@@ -227,7 +232,8 @@ def _part(term: Term, model: pm.Model, start: Point | None, options: dict[str, A
         target = tilted(target, score, score.bounds[0])
     if isinstance(term.model, Regression):
         explanations = first_search(target)
-    return _Part(term, target, names, surroundings, conditional, explanations, default)
+        expansion = first_expansion(target, explanations)
+    return _Part(term, target, names, surroundings, conditional, explanations, expansion, default)
 
 
 def _load(part: _Part, chain: Chain, point: Point) -> None:

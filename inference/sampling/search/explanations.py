@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from bayesieve.inference.kernels.types import Explanations, State, Target
+from bayesieve.inference.sampling.blas import one_blas_thread
 from bayesieve.inference.sampling.search import pairs
 from bayesieve.inference.sampling.search.climb import Climber, heaviest
 from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
@@ -28,9 +28,6 @@ _POOL_WORK, _LARGEST_POOL, _SMALL_POOL = 4e8, 3000, 200
 _PAIRS = 50
 """Pairs of near-twins that join the pool."""
 
-_LIBRARIES = ThreadpoolController()
-"""The search holds BLAS to one thread: its matrices are small, and the draws depend on its sums."""
-
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
@@ -49,7 +46,7 @@ class SearchResult:
         return self._tabulated([*self.fits[:MOST_EXPLANATIONS], *self.reached])
 
     def _tabulated(self, fits: list[Mode]) -> Explanations:
-        with _LIBRARIES.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             return tabulated(self.climber, fits)
 
 
@@ -64,7 +61,7 @@ def search(
 
     The state gives σ², the variances and the large factors' effects. Nothing here is random.
     """
-    with _LIBRARIES.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return _search(target, state, known, starts, scout)
 
 

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 
 from bayesieve.inference.kernels.compile import _FAST
-from bayesieve.inference.kernels.families.elementary import exp, log
+from bayesieve.inference.kernels.elementary import exp, log
 
 
 @numba.njit(fastmath=_FAST, error_model="numpy")

@@ -1,0 +1,1 @@
+"""Moves that read the columns' inner products from tables, so that their cost is free of n."""

@@ -1,0 +1,31 @@
+"""Clusters of columns that can stand in for each other. Any clusters leave the posterior as it is."""
+
+import numpy as np
+
+from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.types import NONE, Target
+from bayesieve.models.checks import Floats, Ints
+
+_ALIKE, _LEAST_LEADER, _MOST_LEADERS = 0.5, 0.02, 400
+"""A cluster is the columns that have this correlation with a leader of this probability."""
+
+
+def clusters_of(target: Target, tables: Tables | None, pip: Floats) -> Ints:
+    """(p,): the leader of each column's cluster, or NONE. No two leaders are alike."""
+    clusters, leaders = np.full(len(pip), NONE), np.argsort(-pip, kind="stable")[:_MOST_LEADERS]
+    leaders = leaders[pip[leaders] >= _LEAST_LEADER]
+    if not len(leaders) or len(target.layout):
+        return clusters
+    own = target.single[leaders]
+    alike = (
+        np.abs(own @ own.T if tables is None else tables.gram[np.ix_(leaders, leaders)]) > _ALIKE
+    )
+    kept = np.ones(len(leaders), bool)
+    for at in range(len(leaders)):
+        if kept[at]:
+            kept[at + 1 :] &= ~alike[at, at + 1 :]
+    leaders = leaders[kept]
+    likeness = np.abs(
+        own[kept] @ target.single.T if tables is None else tables.gram[leaders, : len(pip)]
+    )
+    return np.where(likeness.max(axis=0) > _ALIKE, leaders[likeness.argmax(axis=0)], NONE)
