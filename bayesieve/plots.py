@@ -1,18 +1,24 @@
 """Plots of a result. Each draws on `ax`, or on a new figure, and returns the axes."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from bayesieve.inference.results.pathways import bayes_factor_text
 from bayesieve.inference.results.posterior import LEADING, Posterior
+from bayesieve.inference.results.predictive_check import Grouping
 from bayesieve.models.checks import InputError, listing, whole_number
-from bayesieve.models.knowledge import MRF
+from bayesieve.models.knowledge import MRF, Pathways
+from bayesieve.models.model import Regression
+
+if TYPE_CHECKING:
+    from bayesieve.inference.sensitivity import Sensitivity
 
 _PIP = "posterior inclusion probability"
 _LIMITS = (-0.02, 1.02)
@@ -31,6 +37,12 @@ _STANDS_OUT = 1e-3
 
 _CURVE_DEPTH = 10
 """How far below the peaks the log evidence is shown. A steep tail would flatten them."""
+
+_MOST_DOTS = 2000
+"""More are drawn as an image, so that a vector file stays small."""
+
+_NAMED_DOTS = 4
+"""Of each kind, in a scatter plot of all columns."""
 
 
 def figure_size(rows: int = 10) -> tuple[float, float]:
@@ -66,6 +78,15 @@ def _name_rows(ax: Axes, names: pd.Index) -> None:
 
 def _legend(ax: Axes, handles: list[Any], names: Iterable[object]) -> None:
     ax.legend(handles, _texts(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _notes(ax: Axes, texts: Iterable[str], title: str) -> None:
+    """One text for each named row, down the right side."""
+    side, texts = ax.secondary_yaxis("right"), list(texts)
+    side.set_yticks(range(len(texts)), texts)
+    side.tick_params(length=0)
+    side.spines["right"].set_visible(False)
+    side.set_ylabel(title)
 
 
 def _dots(posts: list[Posterior], top: int, ax: Axes | None) -> tuple[Axes, list[Any]]:
@@ -118,6 +139,189 @@ def inclusion_by_prior(
         raise InputError("posts must map a name to each result, as in {'flat': post, ...}.")
     ax, handles = _dots(list(posts.values()), top, ax)
     _legend(ax, handles, posts)
+    return ax
+
+
+def sensitivity(found: Sensitivity, top: int = LEADING, ax: Axes | None = None) -> Axes:
+    """The range of the `top` columns' probabilities over the priors of `bs.sensitivity`.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> post = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"]))
+    >>> ax = bs.plots.sensitivity(bs.sensitivity(post))
+    """
+    summary, settings = found.summary(top), found.settings
+    pip, rows = found.pip.head(top), np.arange(len(summary))
+    ax, handles = _axes(ax, len(rows) + 2), {}
+    other_g = (settings["g"] != settings["g"].iloc[0]).to_numpy()
+    other_size = ~other_g & (np.arange(len(settings)) > 0)
+    kinds = ("other sizes", other_size, -0.17, "C0"), ("other g", other_g, 0.17, "C1")
+    for name, which, shift, colour in kinds:
+        if which.any():
+            values = pip.loc[:, which].assign(fitted=summary["pip"])
+            ax.hlines(rows + shift, values.min(axis=1), values.max(axis=1), colour, linewidth=1)
+            dots = ax.plot(pip.loc[:, which].to_numpy(), rows + shift, ".", color=colour)
+            handles[name] = dots[0]
+    handles["as fitted"] = ax.plot(summary["pip"], rows, "k|", markersize=11, markeredgewidth=2)[0]
+    _name_rows(ax, summary.index)
+    ax.axvline(0.5, color="0.7", linestyle=":", zorder=0)
+    ax.set(xlim=_LIMITS, xlabel=_PIP)
+    _legend(ax, list(handles.values()), handles)
+    return ax
+
+
+def effects(
+    post: Posterior,
+    top: int = LEADING,
+    level: float = 0.95,
+    ratios: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forest plot of `post.effects`: the covariates, and the `top` columns given inclusion.
+
+    A column that is more probably out than in is grey and hollow. A factor has a row per level.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> ax = bs.plots.effects(bs.exact(bs.Linear(cells[["ERK", "PKA", "RAF"]], cells["AKT"])))
+    """
+    model = post.model
+    family = model.family if isinstance(model, Regression) else None
+    covariates = len(model.design.covariate_names) if family else 0
+    columns = model.design.terms.columns(post._leading(whole_number("top", top, 1)))
+    table = post.effects(level, ratios).head(covariates + len(columns))
+    ax, rows = _axes(ax, len(table) + 1), np.arange(len(table))
+    is_in = table["pip"].to_numpy() > 0.5
+    colours = np.where(is_in, "C0", "0.55").tolist()
+    ax.hlines(rows, table["lower"], table["upper"], colours, linewidth=1.5)
+    faces = np.where(is_in, "C0", "white").tolist()
+    ax.scatter(table["mean"], rows, 28, faces, marker="s", edgecolors=colours, zorder=3)
+    for row in rows[table["mean"].isna()]:
+        place = ax.get_yaxis_transform()
+        ax.text(0.02, row, "too seldom in to tell", color="0.55", va="center", transform=place)
+    ax.axvline(int(ratios), color="0.3", linewidth=0.8, zorder=0)
+    if covariates:
+        ax.axhline(covariates - 0.5, color="0.85", linewidth=0.8)
+    if ratios:
+        _ratio_axis(ax)
+    _name_rows(ax, table.index)
+    chances = [f"{pip:.2f}" if pip >= 0.01 else "< 0.01" for pip in table["pip"].iloc[covariates:]]
+    _notes(ax, ["always"] * covariates + chances, "probability")
+    what = getattr(family, "ratio", None) if ratios else "coefficient"
+    ax.set_xlabel(f"{what} per unit if the column is in, with its {100 * level:g}% interval")
+    return ax
+
+
+def _ratio_axis(ax: Axes) -> None:
+    """A logarithmic x axis, with plain numbers however short its range."""
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 5, 7)
+    ax.xaxis.set_major_locator(LogLocator(subs=steps) if decades > 0.5 else MaxNLocator(6))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def shared_signal(post: Posterior, ax: Axes | None = None) -> Axes:
+    """Every column's probability against its evidence on its own, from `post.explain`.
+
+    A column at the lower right goes with the response, but others can do its work.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> ax = bs.plots.shared_signal(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])))
+    """
+    table = post.explain().dropna(subset="log_bf_alone")
+    alone, pip = table["log_bf_alone"], table["pip"]
+    ax, replaced = _axes(ax, 12), table["stand_in"].notna()
+    kinds = ("has a stand-in", replaced, "C1"), ("has none", ~replaced, "C0")
+    for label, which, colour in kinds:
+        many = len(table) > _MOST_DOTS
+        ax.scatter(alone[which], pip[which], 14, colour, label=label, lw=0, rasterized=many)
+    if replaced.any():
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0)
+    ax.axvline(0, color="0.7", linestyle=":", zorder=0)
+    ax.margins(x=0.12)
+    ax.set(ylim=(-0.03, 1.1), xlabel="log Bayes factor of the column on its own", ylabel=_PIP)
+    named = table.loc[_leading(pip, _NAMED_DOTS).union(_leading(alone, _NAMED_DOTS), sort=False)]
+    width = np.ptp(ax.get_xlim())
+    taken: list[tuple[float, float]] = []
+    for text, x, y in zip(_texts(named.index), named["log_bf_alone"], named["pip"], strict=True):
+        # A name that would lie on another is left out.
+        if all(abs(x - a) > 0.14 * width or abs(y - b) > 0.06 for a, b in taken):
+            ax.annotate(text, (x, y), (0, 5), textcoords="offset points", ha="center", size="small")
+            taken.append((x, y))
+    return ax
+
+
+def pathways(
+    post: Posterior, sets: Pathways | None = None, top: int = LEADING, ax: Axes | None = None
+) -> Axes:
+    """From the prior to the posterior probability that a set holds a selected column.
+
+    It shows the `top` sets of `post.pathways`, by their Bayes factors.
+
+    Examples
+    --------
+    >>> cells, _, sets = bs.datasets.sachs()
+    >>> ax = bs.plots.pathways(bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])), sets)
+    """
+    return pathway_table(post.pathways(sets), top, ax)
+
+
+def pathway_table(table: pd.DataFrame, top: int = LEADING, ax: Axes | None = None) -> Axes:
+    """`pathways`, for any rows of the table that `post.pathways` gives.
+
+    Examples
+    --------
+    >>> cells, _, sets = bs.datasets.sachs()
+    >>> table = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"])).pathways(sets)
+    >>> ax = bs.plots.pathway_table(table[table["size"] > 2])
+    """
+    table = table[table["size"] > 0].head(whole_number("top", top, 1))
+    ax, rows = _axes(ax, len(table) + 2), np.arange(len(table))
+    ax.hlines(rows, table["prior"], table["posterior"], "0.75", zorder=0)
+    ax.plot(table["prior"], rows, "o", color="0.45", markerfacecolor="white", label="prior")
+    ax.plot(table["posterior"], rows, "o", label="posterior")
+    ax.plot(table["by_chance"], rows, "|", color="C1", markersize=9, label="a random set")
+    _name_rows(ax, table.index)
+    factors = zip(table["bayes_factor"], table["at_least"], strict=True)
+    _notes(ax, (bayes_factor_text(*pair) for pair in factors), "Bayes factor")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderpad=0)
+    ax.set(xlim=_LIMITS, xlabel="probability of a selected member")
+    return ax
+
+
+def predictive(post: Posterior, by: Grouping = "fit", ax: Axes | None = None) -> Axes:
+    """The response beside what the model simulates, from `post.predictive_check(by)`.
+
+    Examples
+    --------
+    >>> cells, _, _ = bs.datasets.sachs()
+    >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"]))
+    >>> ax = bs.plots.predictive(post, by="response")
+    """
+    table, ax = post.predictive_check(by), _axes(ax, 9)
+    places = np.arange(len(table))
+    band = ax.bar(places, table["upper"] - table["lower"], 0.8, table["lower"], color="#c6dbef")
+    band.set_label("95% of simulations")
+    ax.hlines(table["expected"], places - 0.4, places + 0.4, "C0", label="expected")
+    colours = np.where(table["outside"], "C3", "k").tolist()
+    ax.scatter(places, table["observed"], 20, colours, zorder=3)
+    ax.plot([], [], "ko", markersize=4, label="observed (red if outside)")
+    ax.use_sticky_edges = False
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderpad=0)
+    ax.set_xticks(places, _texts(table.index))
+    ax.set(xlabel=str(table.index.name), ylabel=str(table.columns.name))
+    if table.columns.name == "samples":  # a histogram
+        ax.set_yscale("symlog", linthresh=1, linscale=0.4)  # so that the tails show
+        ax.set_ylim(-0.2, 1.5 * table[["upper", "observed"]].to_numpy().max())
+        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    if by == "response":
+        plt.setp(ax.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
     return ax
 
 

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from bayesieve.models.checks import InputError
 from bayesieve.models.families import FAMILIES
+from bayesieve.models.inputs.imputation import RULES
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,6 +85,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--factors", **names, help="candidates whose numbers are labels, as text always is")
     add("--exclude", **names, help="left out")
     add("--drop-incomplete", choices=("rows", "columns"), help="leave out those with gaps")
+    add("--impute", choices=RULES, help="fill a few empty cells of the candidates, in predict too")
     add("--standardize-within", metavar="COLUMN", help="scale the candidates within each level")
 
     add = parser.add_argument_group("the model").add_argument
@@ -124,6 +126,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         default="average",
         help="average over the sources, their strengths and none (the default), or take the best",
     )
+
+    add = parser.add_argument_group("the tables and the report").add_argument
+    add("--sets", type=Path, metavar="GMT", help="gene sets to rank; default: those of --pathways")
+    add("--sensitivity", action="store_true", help="try other priors too, which may take refits")
     add("--fdr", type=float, default=0.1, help="the selection's false discovery rate; default: 0.1")
 
     add = _add_run(parser, None)
@@ -146,12 +152,18 @@ def command_parser() -> argparse.ArgumentParser:
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    _add_fit(command("fit", "select columns; write summary.csv, result.nc and report.html"))
+    _add_fit(command("fit", "select columns; write tables, result.nc and report.html"))
     predict = command("predict", "score new samples from a saved result")
     predict.add_argument("result", type=Path, help="the result.nc of a fit")
     _add_tables(predict)
     add = predict.add_argument_group("the prediction").add_argument
     _add_offset(add)
+    add(
+        "--absent",
+        choices=("refuse", "estimate"),
+        default="refuse",
+        help="if the table lacks columns that the result uses; default: refuse",
+    )
     add("--times", type=float, nargs="+", metavar="T", help="adds the survival to these times")
     _add_output(predict, "CSV", "bayesieve-predictions.csv")
     demo = command("demo", "select genes for estrogen-receptor status, and check the sampler")

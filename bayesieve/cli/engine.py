@@ -20,9 +20,14 @@ def run_options(options: Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def sampler_options(options: Namespace) -> dict[str, Any]:
+    """What only the sampler takes."""
+    return {name: v for name in _SAMPLER_OPTIONS if (v := getattr(options, name)) is not None}
+
+
 def run(model: Regression, options: Namespace) -> Posterior:
     """Fit the model with the engine asked for, or else with the quicker one."""
-    given = {name: v for name in _SAMPLER_OPTIONS if (v := getattr(options, name)) is not None}
+    given = sampler_options(options)
     shared = run_options(options) | {"checkpoint": options.checkpoint}
     engine = engines.resolve(model, options.engine or ("sample" if given else "auto"))
     if engine == "exact" and given:

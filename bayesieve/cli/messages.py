@@ -14,6 +14,8 @@ _AS_OPTIONS = {
     r"\bmissing=\[\]": "--missing with no code",
     r"\bmissing=\[(.*)\];": r"--missing \1;",
     r"(?<='), (?='[^;]*'; to confirm)": " ",
+    r'\(a bs.Model does, with impute="(\w+)"\)': r"(bayesieve fit does, with --impute \1)",
+    r'\b(impute|absent)=(?:"(\w+)")?': r"--\1 \2",
     r"\bmatch_case=True": "--match-case",
     r"with columns=": "with --network-columns ",
     r"with index=": "with --id ",

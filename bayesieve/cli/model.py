@@ -19,7 +19,6 @@ from bayesieve.cli.inputs import (
 from bayesieve.io.words import ID_NAME
 from bayesieve.models.checks import InputError, listing, warn, whole_number
 from bayesieve.models.families import as_family, suggested
-from bayesieve.models.inputs.categories import with_categories
 from bayesieve.models.inputs.labels import Levels
 from bayesieve.models.knowledge import Score
 from bayesieve.models.model import Regression
@@ -45,14 +44,15 @@ def build_model(options: Namespace) -> Regression:
         X = X.drop(columns=_dropped("columns", X.isna().any()))
     elif options.drop_incomplete == "rows":
         used = known[[role for role in roles if role not in options.exclude]]
-        rows = _dropped("rows", X.isna().any(axis=1) | used.isna().any(axis=1))
+        has_gaps = X.isna().any(axis=1) & (options.impute is None)
+        rows = _dropped("rows", has_gaps | used.isna().any(axis=1))
         X, known = X.drop(rows), known.drop(rows)
     check_codes(options, X, known[[*outcome, *options.covariates]])
-    X = with_categories("X", X.astype(dict.fromkeys(take(X, options.factors), "category")))
+    X = X.astype(dict.fromkeys(take(X, options.factors), "category"))
     if (
         options.id is None
         and table.index.dtype.kind in "iu"
-        and table.columns[0] in X.select_dtypes(float)
+        and table.columns[0] in X.select_dtypes("number")
     ):
         _refuse_ids(X.iloc[:, 0])
     y = known[outcome] if options.event else _one_column(known[options.response], options.order)
@@ -67,6 +67,7 @@ def build_model(options: Namespace) -> Regression:
         "standardize_within": known[within] if within else None,
         "weights": known[options.weights] if options.weights else None,
         "offset": read_offset(options, known),
+        "impute": options.impute,
     }
     name = _ALIASES.get(options.family, options.family)
     family = as_family(name) if name else suggested(y, options.positive is not None)

@@ -11,6 +11,7 @@ from bayesieve.cli.output import check_free, write_csv
 from bayesieve.inference.results.posterior import Posterior
 from bayesieve.models.checks import InputError, listing, warn
 from bayesieve.models.inputs import data
+from bayesieve.models.inputs.labels import positions
 from bayesieve.models.model import Regression
 
 
@@ -33,8 +34,8 @@ def predict(options: Namespace) -> int:
             ]
         )
     X, known = read_samples(options, ids=model.X.index.name)
-    X = data.same_columns(str(options.table), X, model.X.columns)
-    new: dict[str, Any] = {"X": X, "groups": _groups(model, known)}
+    X = _training_columns(options, X, model.X.columns)
+    new: dict[str, Any] = {"X": X, "groups": _groups(model, known), "absent": options.absent}
     if model.covariates is not None:
         names = model.covariates.columns
         new["covariates"] = take(known, list(map(str, names))).set_axis(names, axis=1)
@@ -49,6 +50,13 @@ def predict(options: Namespace) -> int:
     write_csv(table.rename_axis(str(table.index.name or "sample")), options.output)
     print(f"Wrote {len(table):,} predictions to {options.output}.")
     return 0
+
+
+def _training_columns(options: Namespace, X: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """Those that the table has. `predict` says whether they are enough."""
+    is_kept = positions(names, X.columns) >= 0
+    whole = isinstance(names, pd.RangeIndex) or not is_kept.any()
+    return data.same_columns(str(options.table), X, names if whole else names[is_kept])
 
 
 def _predictions(

@@ -6,8 +6,10 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayesieve.inference.averaging import Average, Weighting, weighting_of
+from bayesieve.inference.enumeration import set_hits
 from bayesieve.inference.enumeration.evidence.closed_form import LinearEvidence, ProductEvidence
 from bayesieve.inference.enumeration.evidence.integrator import Integrals, Integrator
 from bayesieve.inference.enumeration.evidence.quadrature import Quadrature
@@ -25,6 +27,7 @@ from bayesieve.inference.enumeration.tally import Tally
 from bayesieve.inference.enumeration.thinning import at_most
 from bayesieve.inference.results.draws import Draws, predict_mean, predict_quantiles, with_products
 from bayesieve.inference.results.effect_sizes import Included
+from bayesieve.inference.results.pathways import Hits
 from bayesieve.inference.results.posterior import LEADING, Posterior
 from bayesieve.inference.results.prediction import Method
 from bayesieve.inference.results.records import record
@@ -297,6 +300,15 @@ class ExactPosterior(Posterior):
             self._integrator.quantiles(self._coded(subsets), weights / weights.sum(), rows, levels)
             + rows.offset
         )
+
+    def _posterior_hits(self, members: csr_array) -> Hits:
+        hits = set_hits.posterior_hits(self._revisit, members)
+        if self._variance is None:
+            return Hits(hits, np.zeros(len(hits)))
+        return Hits(hits, set_hits.errors(self._listed, self._variance, members, hits))
+
+    def _tilted_prior_hits(self, members: csr_array) -> Hits:
+        return Hits(set_hits.prior_hits(self._revisit, members), np.zeros(members.shape[1]))
 
     def _base_evidence(self) -> float:
         return self.with_strength(None).log_evidence

@@ -53,9 +53,12 @@ def _sums(posterior: BlockPosterior, shard: int, members: csr_array) -> Floats:
 def _log_sums_of_the_prior(posterior: BlockPosterior, shard: int, members: csr_array) -> Floats:
     """In logarithms, since the prior's unit is the evidence, which may be huge."""
     total = np.full(members.shape[1] + 1, -np.inf)
-    largest = posterior.enumeration.model.sizes[-1]
+    model = posterior.enumeration.model
+    usable = np.append(model.design.usable, True)  # the last is for the padding
     for block in posterior.enumeration.blocks(shard):
-        logs = np.where(block.sizes <= largest, posterior.log_rest(block), -np.inf)
+        possible = usable[block.tails].all(axis=1)[:, None] & usable[block.heads].all(axis=1)
+        possible &= block.sizes <= model.sizes[-1]
+        logs = np.where(possible, posterior.log_rest(block), -np.inf)
         if np.isfinite(peak := logs.max()):
             with np.errstate(divide="ignore"):
                 sums = np.log(np.maximum(_of_block(block, np.exp(logs - peak), members), 0))

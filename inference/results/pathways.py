@@ -11,10 +11,13 @@ from scipy.special import softmax
 from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.knowledge import Lookup, PathwayCount, Pathways
 from bayesieve.models.model import Candidates
-from bayesieve.models.priors import log_symmetric_sums
+from bayesieve.models.priors import SubsetPrior, log_symmetric_sums
 
 _BATCHES = 32
 """Runs of consecutive draws, whose spread gives the error of a share."""
+
+_DRAWS_FOR_A_MISS = 30
+"""A share of fewer draws than this says little: they come in runs, and a chain may see none."""
 
 _ROUNDING = 1e-12
 """A computed probability that is nearer to 1 than this cannot be told from 1."""
@@ -66,7 +69,7 @@ def membership(model: Candidates, sets: Pathways | None) -> tuple[pd.Index, csr_
             "The prior probability of a set is not known where interactions need their main "
             "effects. Fit with heredity=False, or read joint_inclusion()."
         )
-    matched = _EverySet(sets, name="sets=").bind(model.columns)
+    matched = _EverySet(sets, name="The list of sets").bind(model.columns)
     rows = np.where(model.design.usable, matched.index, 0)
     names = pd.Index(list(sets), name="pathway", tupleize_cols=False)
     return names, csr_array(matched.table)[rows].astype(float)
@@ -87,15 +90,16 @@ def among_draws(subsets: Ints, members: csr_array) -> Hits:
     counts = np.array([holds_any(batch, members).sum(axis=0) for batch in batches])
     shares = counts / np.array([len(batch) for batch in batches])[:, None]
     error = shares.std(axis=0, ddof=1) / np.sqrt(len(batches))
-    return Hits(
-        counts.sum(axis=0) / len(subsets), np.hypot(error, 1 / len(subsets)), 1 / len(subsets)
-    )
+    resolution = _DRAWS_FOR_A_MISS / (len(subsets) + _DRAWS_FOR_A_MISS)
+    return Hits(counts.sum(axis=0) / len(subsets), np.hypot(error, 1 / len(subsets)), resolution)
 
 
 def under_base_prior(model: Candidates, members: csr_array) -> Hits:
-    """In closed form, over the sizes that the data can carry."""
-    prior, sizes = model.subset_prior, model.sizes
-    mass = prior.size_probabilities()[: sizes[-1] + 1]
+    """In closed form, over the columns that can be selected and the sizes that the data carry."""
+    usable = np.flatnonzero(model.design.usable)
+    whole, members = model.subset_prior, members[usable]
+    prior = SubsetPrior(whole.by_size[: len(usable) + 1], whole.by_column[usable])
+    mass = prior.size_probabilities()[: model.sizes[-1] + 1]
     mass = mass / mass.sum()
     if not prior.by_column.any():
         found = by_chance(mass, members)
@@ -113,7 +117,9 @@ def under_base_prior(model: Candidates, members: csr_array) -> Hits:
 
 def by_chance(sizes: Floats, members: csr_array) -> Floats:
     """For sets as large as these but drawn at random, given the probability of each subset size."""
-    p, drawn = members.shape[0], np.arange(len(sizes) - 1)
+    p = members.shape[0]
+    sizes = sizes[: p + 1]
+    drawn = np.arange(len(sizes) - 1)
     counts, which = np.unique(members.sum(axis=0), return_inverse=True)
     # A subset misses a set if each of its columns, in turn, is from the rest.
     misses = np.maximum(1 - counts[:, None] / (p - drawn), 0).cumprod(axis=1)
@@ -121,13 +127,18 @@ def by_chance(sizes: Floats, members: csr_array) -> Floats:
 
 
 def pathway_table(
-    names: pd.Index, members: csr_array, prior: Hits, posterior: Hits, pip: pd.Series, sizes: Floats
+    names: pd.Index,
+    members: csr_array,
+    prior: Hits,
+    posterior: Hits,
+    pip: pd.Series,
+    chance: Floats,
 ) -> pd.DataFrame:
-    """`Posterior.pathways`."""
+    """`Posterior.pathways`. `chance` is `by_chance` under the posterior."""
     count = members.sum(axis=0).astype(int)
     before, after = np.clip(prior.probability, 0, 1), np.clip(posterior.probability, 0, 1)
     # Where the prior leaves no doubt, the data can say nothing.
-    is_open = (before > 0) & (before < 1 - prior.resolution)
+    is_open = (before > 0) & (before < 1 - max(prior.resolution, posterior.resolution))
     open_before = np.where(is_open, before, np.nan)
     odds = after / np.maximum(1 - after, posterior.resolution)
     weighted = csr_array(members.T.multiply(pip.to_numpy()))
@@ -137,8 +148,8 @@ def pathway_table(
         "prior": before,
         "posterior": after,
         "bayes_factor": odds * (1 - open_before) / open_before,
-        "at_least": is_open & (1 - after < posterior.resolution / 2),
-        "by_chance": by_chance(sizes, members),
+        "at_least": is_open & (1 - after < posterior.resolution),
+        "by_chance": chance,
         "leading": pd.Series(
             [pip.index[int(at)] if any_in else None for at, any_in in first], names, object
         ),
@@ -146,3 +157,11 @@ def pathway_table(
         "prior_mcse": prior.error,
     }
     return pd.DataFrame(table, names).sort_values("bayes_factor", ascending=False, kind="stable")
+
+
+def bayes_factor_text(value: float, at_least: bool) -> str:
+    """For a plot or the report."""
+    if np.isnan(value):
+        return "–"
+    rounded = float(f"{value:.2g}")
+    return ("≥ " if at_least else "") + (f"{rounded:,g}" if rounded < 1e6 else f"{value:.0e}")

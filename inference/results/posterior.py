@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from bayesieve.inference.results import effect_sizes
+from bayesieve.inference.results import effect_sizes, pathways, shared_signal
 from bayesieve.inference.results.draws import Draws, linear_predictor
 from bayesieve.inference.results.findings import Findings
 from bayesieve.inference.results.influence import Influence
+from bayesieve.inference.results.parameters import parameter_table
 from bayesieve.inference.results.prediction import Predictor
+from bayesieve.inference.results.predictive_check import Grouping, predictive_check
+from bayesieve.inference.results.small_fits import SmallFits
 from bayesieve.inference.results.sources import SourceFit, knowledge_lines, knowledge_table
 from bayesieve.inference.running.checkpoint import PathLike
 from bayesieve.models.checks import (
@@ -26,6 +30,7 @@ from bayesieve.models.checks import (
     warn,
     whole_number,
 )
+from bayesieve.models.knowledge import Pathways
 from bayesieve.models.model import Candidates, Regression
 
 if TYPE_CHECKING:
@@ -36,9 +41,6 @@ LEADING = 20
 
 _IN_OVERVIEW, _LEADING_PAIRED = 10, 100
 """The same for a printed result, and for `joint_inclusion`, whose table grows as the square."""
-
-_SOME_MATTER = 0.01
-"""The probability of the empty subset below which some column is said to matter."""
 
 _DRAWS_FOR_MISFIT = 64
 """Enough for the median of a statistic over all rows."""
@@ -107,6 +109,14 @@ class Posterior(Predictor):
     @abstractmethod
     def _weighted_subsets(self) -> tuple[Ints, Floats]:
         """Subsets whose weights sum to 1 and stand for the whole posterior."""
+
+    @abstractmethod
+    def _posterior_hits(self, members: csr_array) -> pathways.Hits:
+        """For a (columns, sets) table of membership."""
+
+    @abstractmethod
+    def _tilted_prior_hits(self, members: csr_array) -> pathways.Hits:
+        """The same under the prior with its knowledge."""
 
     @abstractmethod
     def _curve(self, source: int) -> tuple[Floats, Floats]:
@@ -202,6 +212,110 @@ class Posterior(Predictor):
             table = effect_sizes.with_covariates(table, model, self._all_draws(), level)
         return effect_sizes.as_ratios(table) if ratios else table
 
+    def parameters(self, level: float = 0.95) -> pd.DataFrame:
+        """The random effects' variances and the family's own parameters: median, lower, upper.
+
+        A variance is on the scale of the linear predictor; for a measurement, in its units squared.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"])).parameters().index.tolist()
+        ['sigma']
+        """
+        return parameter_table(self._with_response("parameters"), self._all_draws(), level)
+
+    def explain(self) -> pd.DataFrame:
+        """Each column's probability beside its evidence on its own, and what stands in for it.
+
+        `log_bf_alone` is the log Bayes factor of a model with this column alone against one with
+        none; both have the covariates and random effects. Above 3 it is strong. If such a column
+        is improbable all the same, `stand_in` names the finding that takes most of that evidence,
+        with its `stand_in_pip` and their absolute `correlation`. `log_bf_beside` is what is left
+        once the stand-in is in. The Bayes factors are exact in the Gaussian family without random
+        effects, and Laplace's approximation otherwise.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells[["RAF", "PKA", "ERK"]], cells["MEK"]))
+        >>> post.explain()["log_bf_alone"].idxmax()
+        'RAF'
+        """
+        return self._explanation.copy()
+
+    @cached_property
+    def something_matters(self) -> bool:
+        """Whether the data leave no doubt that some column matters, even if they name none.
+
+        It is False where only one row says so, or only a prior that expects many columns.
+        """
+        leaders = self._findings.leaders
+        if len(leaders) and len(self._fragile_among(leaders)) == len(leaders):
+            return False
+        if shared_signal.rules_out_no_column(self.model, self._sizes()[0]):
+            return True
+        if not isinstance(self.model, Regression):
+            return False
+        return shared_signal.some_column_matters(self._small_fits, self._leading(LEADING))
+
+    def pathways(self, sets: Pathways | None = None) -> pd.DataFrame:
+        """For each set of columns: how probably it holds a selected one, by falling Bayes factor.
+
+        `size` counts its members that can be selected. `prior` and `posterior` are the
+        probabilities, with their numerical errors `prior_mcse` and `mcse`. `bayes_factor` is the
+        ratio of their odds, so a set does not win by its size; if `at_least`, it is a lower bound.
+        `by_chance` is the posterior probability for a random set of that size, and `leading` is
+        the most probable member.
+
+        Parameters
+        ----------
+        sets
+            A mapping from each name to its members, as from `bs.read_gmt`. By default, the
+            pathways in the model's knowledge. The prior probability includes that knowledge.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells.drop(columns="AKT"), cells["AKT"]))
+        >>> post.pathways({"MAPK": ["RAF", "MEK", "ERK"], "stress": ["P38", "JNK"]}).index[0]
+        'MAPK'
+        """
+        names, members = pathways.membership(self.model, sets)
+        if any((fit.chosen and fit.strength) or fit.probability for fit in self.sources):
+            prior = self._tilted_prior_hits(members)
+        else:
+            prior = pathways.under_base_prior(self.model, members)
+        chance = pathways.by_chance(
+            self._sizes(), members[np.flatnonzero(self.model.design.usable)]
+        )
+        posterior = self._posterior_hits(members)
+        return pathways.pathway_table(names, members, prior, posterior, self.pip, chance)
+
+    def predictive_check(self, by: Grouping = "fit") -> pd.DataFrame:
+        """The response beside what the fitted model simulates for the same samples.
+
+        Each row has what was `observed`, what is `expected`, a 95% band from `lower` to `upper`,
+        and whether the observed value is `outside` it.
+
+        Parameters
+        ----------
+        by
+            "fit" gives the mean response in up to ten equal groups, by rising prediction. It shows
+            a wrong link or a missing curve. "response" gives a histogram, which shows skewness,
+            heavy tails or too many zeros. For survival times they count the events by risk, and
+            the riskier half's share of them over time, which shows hazards that are not
+            proportional.
+
+        Examples
+        --------
+        >>> cells, _, _ = bs.datasets.sachs()
+        >>> post = bs.exact(bs.Linear(cells[["ERK", "PKA"]], cells["AKT"]))
+        >>> bool(post.predictive_check("response")["outside"].any())  # raw intensities are skewed
+        True
+        """
+        return predictive_check(self._with_response("predictive_check"), self._all_draws(), by)
+
     def top_models(self, count: int = 10) -> pd.DataFrame:
         """The most probable subsets: their columns, size and posterior probability."""
         subsets, weights = self._best(whole_number("count", count, 1))
@@ -296,6 +410,22 @@ class Posterior(Predictor):
     def _leading(self, count: int) -> Ints:
         return np.argsort(-self.pip.to_numpy(), kind="stable")[:count]
 
+    def _with_response(self, method: str) -> Regression:
+        if not isinstance(self.model, Regression):
+            raise InputError(
+                f"{method}() needs the likelihood, but this result is one term of your own model. "
+                "Use PyMC and ArviZ on the whole trace."
+            )
+        return self.model
+
+    @cached_property
+    def _small_fits(self) -> SmallFits:
+        return SmallFits(self._with_response("explain"), self._draws_near(self._findings.leaders))
+
+    @cached_property
+    def _explanation(self) -> pd.DataFrame:
+        return shared_signal.explanation(self._small_fits, self.pip, self._findings.leaders)
+
     @cached_property
     def _findings(self) -> Findings:
         return Findings.of(self.model, self.pip.to_numpy())
@@ -337,8 +467,8 @@ class Posterior(Predictor):
         kind = "terms" if self.model.design.x_coding.recodes else "columns"
         title = f"{type(self.model).__name__} on {n:,} samples and {p:,} {kind}."
         lines = [title, self.description, *chosen, *(f"Warning: {w}" for w in self.warnings)]
-        if self.pip.max() < 0.5 and len(self.model.sizes) > 1 and self._sizes()[0] < _SOME_MATTER:
-            lines.append("Some columns matter, but none stands out: many share the signal.")
+        if self.pip.max() <= 0.5 and self.something_matters:
+            lines.append(f"{shared_signal.SHARED} See explain() and credible_sets().")
         table = pd.concat([self.pip, self.mcse], axis=1)
         return lines, table.iloc[self._leading(_IN_OVERVIEW)].round(4)
 

@@ -248,10 +248,10 @@ class Predictor(ABC):
         pip = self._shares()
         return pip if method == "average" else np.isin(range(len(pip)), self._best(1)[0]) * 1.0
 
-    def _regression(self, task: str = "predict the response") -> Regression:
+    def _regression(self) -> Regression:
         if not isinstance(self.model, Regression):
             raise InputError(
-                f"This result is one term of your own model, so it cannot {task}. "
+                "This result is one term of your own model, so it cannot predict the response. "
                 "Use pm.sample_posterior_predictive."
             )
         return self.model

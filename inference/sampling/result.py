@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from bayesieve.inference.averaging import Average
+from bayesieve.inference.averaging import Average, weighting_of
 from bayesieve.inference.results import draws as from_draws
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.effect_sizes import Included
+from bayesieve.inference.results.pathways import Hits, among_draws
 from bayesieve.inference.results.posterior import LEADING, Posterior
 from bayesieve.inference.results.prediction import Method
 from bayesieve.inference.results.records import record
@@ -211,6 +213,18 @@ class SampledPosterior(Posterior):
         return from_draws.predict_quantiles(
             self._regression(), self._draws_for(method), rows, levels
         )
+
+    def _posterior_hits(self, members: csr_array) -> Hits:
+        return among_draws(self.subsets, members)
+
+    def _tilted_prior_hits(self, members: csr_array) -> Hits:
+        return among_draws(self._prior_subsets, members)
+
+    @cached_property
+    def _prior_subsets(self) -> Ints:
+        from bayesieve.inference.sampling.prior_subsets import prior_subsets
+
+        return prior_subsets(self.model, weighting_of(self.average, self.sources))
 
     def _curve(self, source: int) -> tuple[Floats, Floats]:
         strengths, log_evidence = self.curves[source] if self.curves else np.empty((2, 0))

@@ -8,6 +8,7 @@ import bayesieve as bs
 
 NAMES = [r"$\frac{$", "_hidden", "x" * 200, "d", "e"]
 PLOTS = ["inclusion", "best_models", "sizes", "evidence", "network", "convergence"]
+PLOTS += ["effects", "shared_signal", "predictive"]
 
 
 @pytest.fixture(autouse=True)
@@ -92,3 +93,23 @@ def test_the_comparison_names_the_columns_that_disagree():
     columns = {"mcmc": [0.5, 0.9], "exact": [0.5, 0.2], "mcse": [0.01, 0.01], "z": [0, 70]}
     ax = bs.plots.comparison(pd.DataFrame(columns, ["near", "far"]))
     assert [text.get_text() for text in ax.texts] == ["far"]
+
+
+def test_the_forest_plot_shows_the_table_of_effects(post):
+    ax, table = bs.plots.effects(post, top=3, level=0.8), post.effects(0.8).head(3)
+    ends = np.array(ax.collections[0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(ends, table[["lower", "upper"]])
+    np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], table["mean"])
+
+
+def test_the_pathway_plot_leaves_out_sets_without_a_member(post):
+    sets = {"$": ["d"], "unmeasured": ["z"], "first": NAMES[:1]}
+    ax = bs.plots.pathways(post, sets)
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), post.pip[[NAMES[0], "d"]])
+    ax.figure.canvas.draw()
+
+
+def test_the_sensitivity_plot_marks_the_fit(post):
+    found = bs.sensitivity(post, [1], [10], progressbar=False)
+    marks = [line for line in bs.plots.sensitivity(found).lines if line.get_marker() == "|"]
+    np.testing.assert_allclose(marks[0].get_xdata(), found.summary()["pip"])

@@ -48,7 +48,7 @@ def test_names_stay_text(page):
 
 
 def test_the_page_needs_no_other_file(page):
-    assert len(page.sources) == 5
+    assert len(page.sources) == 9
     assert all(source.startswith("data:image/") for source in page.sources)
 
 
@@ -58,12 +58,58 @@ def test_the_page_has_the_selection_warnings_settings_and_versions(page):
         assert words in page.text
 
 
+WORDS = {
+    "cox": ["selection for time, event", "hazard ratio", "not proportional"],
+    "ordinal": ["low < mid < high", "odds ratio", "cutpoints[1]"],
+    "gaussian": ["sigma", "histogram"],
+    "student": ["sigma", "nu"],
+    "probit": ["probability of the label 1"],
+    "logit": ["probability of the label 1", "odds ratio"],
+    "poisson": ["rate ratio"],
+    "negative-binomial": ["rate ratio", "dispersion"],
+}
+
+
+def written(post, folder, **how):
+    bs.write_report(post, folder / "report.html", **how)
+    return " ".join(Page(folder / "report.html").text.split())
+
+
 @pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
-@pytest.mark.parametrize(
-    ("family", "words"), [("cox", "selection for time, event"), ("ordinal", "low < mid < high")]
-)
-def test_the_page_says_what_the_response_is(family, words, tmp_path):
-    post = bs.exact(every_family.model(family, n=60), progressbar=False, precision=0.05)
-    bs.write_report(post, tmp_path / "report.html")
-    text = Page(tmp_path / "report.html").text
-    assert words in text and "probability of the label" not in text
+@pytest.mark.parametrize("family", every_family.cases("cox"))
+def test_the_page_speaks_each_familys_language(family, tmp_path):
+    dose = pd.Series(np.arange(60) % 7, name="dose")
+    model = every_family.model(family, 60, extras=True, groups=np.arange(60) % 4, covariates=dose)
+    post = every_family.fit(model)
+    text = written(post, tmp_path, pathways={"<b>set</b>": ["a", "b"], "other": ["b"]})
+    for words in (*WORDS[family], "variance of group", "dosealways in", "<b>set</b>"):
+        assert words in text
+    assert ("probability of the label" in text) == (family in ("probit", "logit"))
+    effect = post.effects(ratios=model.family.ratio is not None).loc["a"]
+    assert f"{effect['lower']:#.3g} to {effect['upper']:#.3g}" in text
+
+
+def test_the_page_says_when_the_signal_is_shared_and_what_the_prior_decides(tmp_path):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=50)
+    X = pd.DataFrame(cause[:, None] + 0.01 * rng.normal(size=(50, 8)))
+    post = bs.exact(bs.Linear(X, cause + rng.normal(size=50), prior=bs.Bernoulli(0.05)))
+    text = written(post, tmp_path, sensitivity=bs.sensitivity(post, [7], [], progressbar=False))
+    assert "certainly matter" in text and "8 of them have strong evidence" in text
+    assert "The prior decides" in text
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_a_term_of_the_users_own_model_has_a_page_too(tmp_path):
+    import pymc as pm
+
+    known = every_family.model("logit")
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("a") + bs.selection("x", known.X), observed=known.y)
+        idata = pm.sample(200, tune=100, chains=2, cores=1, random_seed=1, progressbar=False)
+    post = bs.from_pymc(idata, model)
+    text = written(post, tmp_path, pathways={"set": ["a"]})
+    assert "Effects" in text and "Which pathways matter" in text and "Shared signal" not in text
+    with pytest.raises(bs.InputError, match="needs the likelihood"):
+        post.explain()
