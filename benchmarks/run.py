@@ -14,12 +14,14 @@ import reading
 import sampling
 import scale
 import search
+import sparse
 
 import bayesieve as bs
 
 if __name__ == "__main__":
     every = (
         *enumeration.DEFAULT,
+        *sparse.DEFAULT,
         *sampling.DEFAULT,
         *drop_in.DEFAULT,
         *scale.DEFAULT,

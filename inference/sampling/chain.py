@@ -27,7 +27,7 @@ _PILOT_DRAWS = 10
 """Before the first search, to give it σ² and the random effects."""
 
 _REVIEW = 0.25
-"""After this share of tuning a chain searches from where it is. Its proposals have time to forget."""
+"""After this share of tuning a chain searches from where it is. Its proposals can still forget."""
 
 _FAR_BETTER = 5.0
 """A chain moves to an explanation that beats its own by this much log density."""
@@ -172,9 +172,9 @@ class Chain:
         self, target: Target, tables: Tables, plan: Schedule, trace: Trace
     ) -> None:
         """Before each sweep its tabled moves, whose batches tuning makes as long as pays."""
-        spare = State(*(part.copy() for part in self.state))
+        spare = copy.deepcopy(self.state)
         for draw in range(len(trace.g)):
-            own = Trace(*(part[draw : draw + 1] for part in trace))
+            own = Trace._make(part[draw : draw + 1] for part in trace)
             for _ in range(plan.sweeps):
                 batch = self.expansion.batch
                 arguments = self.proposal, self.explanations, plan, self.state, spare

@@ -1,4 +1,4 @@
-"""Clusters of columns that can stand in for each other. Any clusters leave the posterior as it is."""
+"""Clusters of columns that can stand in for each other. Any leave the posterior as it is."""
 
 import numpy as np
 

@@ -82,7 +82,7 @@ def _averaged(target: Target, draws: Draws, chains: int) -> Conditionals:
         neighbours = Neighbours(target, tables, counted)
         few = np.linspace(0, count - 1, max(_FEWEST_SURVEYED, count // _DRAWS_PER_SURVEYED))
         leading = np.arange(p)
-        surveyed = np.empty((0, p))
+        surveyed: Floats = np.empty((0, p))
         if p > _MOST_LEADING:
             surveyed = neighbours.terms(draws.take(np.unique(few.astype(int))), leading)
             rough = np.maximum(surveyed.mean(axis=0), counted - 1 / count)

@@ -115,9 +115,9 @@ def indicators(subsets: Ints, columns: Ints, p: int) -> Array:
 def diagnose(subsets: Ints, p: int, conditionals: Conditionals | None = None) -> Diagnosis:
     """From (chains, draws, slots) subsets, whose counts are the estimate unless there is a better.
 
-    ArviZ diagnoses the watched columns, and for counts the leading ones. The rest get a batch-means error. What
-    never came in the run may still have a chance of three over the typical ESS, so no error is
-    below that share of the most that one draw can change.
+    ArviZ diagnoses the watched columns, and for counts the leading ones. The rest get a batch-means
+    error. What never came in the run may still have a chance of three over the typical ESS, so no
+    error is below that share of the most that one draw can change.
     """
     chains, draws = subsets.shape[:2]
     by_chain = np.array([frequencies(chain, p) for chain in subsets])
@@ -126,6 +126,8 @@ def diagnose(subsets: Ints, p: int, conditionals: Conditionals | None = None) ->
     ranked, moved = np.argsort(-pip, kind="stable"), (counted > 0) & (counted < 1)
     often = np.argsort(-peak, kind="stable")[: min(_MOST_WATCHED, np.sum(peak > _OFTEN))]
     watched = np.union1d(ranked[:LEADING], often)
+    columns: Ints
+    reach: Floats
     if conditionals is None:
         columns = np.union1d(
             watched, ranked[: min(_DIAGNOSED, _DIAGNOSED_DRAWS // subsets[..., 0].size)]

@@ -60,7 +60,9 @@ _LOCK = threading.Lock()
 
 def tables_of(target: Target, expansion: Expansion) -> Tables:
     """All chains of a process share them, for as long as the target's columns are in memory."""
-    key, response, anchor = id(target.table), expansion.response - target.offset, np.empty(0)
+    response: Floats = expansion.response - target.offset
+    anchor: Floats = np.empty(0)
+    key = id(target.table)
     if target.family.quadratic:  # α and δ are flat, so they may be measured from anywhere
         response, anchor = without_the_fixed(target, response)
     with _LOCK:

@@ -68,7 +68,7 @@ def find_mode(model: Regression, prior: MarginalPrior, design: Floats) -> Mode:
         eta = np.vecmat(theta, scaled)
         gradient, information = model.likelihood.expansion(scaled, eta, named(family, logs))
         gradient -= np.matvec(precision, theta)
-        covariance = np.linalg.inv(information + precision)
+        covariance: Floats = np.linalg.inv(information + precision)
         mode = Mode(theta, logs, covariance, precision, unit)
         if logs.size:
             gradient, covariance = _with_parameters(model, scaled, eta, mode, gradient)

@@ -48,7 +48,7 @@ def test_the_search_finds_what_was_built_in(kind, binary):
 
 @pytest.mark.parametrize("kind", ["total hides parts", "rival triples", "rivals at a fixed size"])
 def test_a_default_run_is_right(kind):
-    outcome = hard_cases.outcome(kind, binary=False, grouped=True, seed=0, time_limit=None)
+    outcome = hard_cases.outcome(kind, "gaussian", grouped=True, seed=0, time_limit=None)
     assert outcome["error"] < hard_cases.TOLERANCE and not outcome["warned"]
 
 

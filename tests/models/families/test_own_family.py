@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from contents import same
 from own_family import NegativeBinomial
 from scipy import stats
-from simulate import problem, problem_in
+from simulate import problem_in
 
 import bayesieve as bs
 from bayesieve.inference.kernels import sweep
@@ -87,7 +87,8 @@ def test_exact_integrates_the_parameter_out():
 
 
 def test_a_new_family_does_not_compile_the_sampler_again():
-    bs.sample(bs.Linear(*problem()[:2]), 20, tune=20, chains=1)
+    for family in ("probit", "logit"):  # with a latent variable, and without
+        bs.sample(bs.Model(*problem_in(family), family=family), 20, tune=20, chains=1)
     compiled = list(sweep.advance.signatures)
     for family in (*FAMILIES, NegativeBinomial()):
         data = problem_in(family if family in FAMILIES else "poisson")

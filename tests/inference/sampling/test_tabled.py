@@ -1,0 +1,127 @@
+"""The moves that read tables of inner products, and the estimates from conditional probabilities."""
+
+import numpy as np
+import pytest
+from simulate import GRAPH, problem, problem_in, response
+
+import bayesieve as bs
+from bayesieve.inference.kernels.types import Schedule
+from bayesieve.inference.sampling import sample as sampling
+from bayesieve.inference.sampling import tables, tuning
+from bayesieve.inference.sampling.chain import corrected
+from bayesieve.models.families import FAMILIES
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
+
+Z, KNOWLEDGE = 4.5, bs.MRF(GRAPH, strength=0.5)
+GROUPS = {
+    "none": None,
+    "small": np.arange(52) % 3,
+    "large": np.arange(52) // 2,
+    "crossed": [np.arange(52) % 3, np.arange(52) // 2],
+}
+SLOW = {"marks": pytest.mark.slow}
+
+
+def largest_z(model, exact, draws=3000, **options):
+    post = bs.sample(model, draws, tune=200, cores=1, random_seed=0, **options)
+    assert post.mcse.max() < 0.03, "too imprecise to show anything"
+    return ((post.pip - exact.pip) / np.hypot(post.mcse, exact.mcse)).abs().max()
+
+
+@pytest.mark.parametrize("groups", GROUPS)
+@pytest.mark.parametrize("prior", [bs.FixedSize(2), bs.Bernoulli(np.arange(1, 7) / 8, max_size=3)])
+@pytest.mark.parametrize("knowledge", [None, KNOWLEDGE], ids=["conditional", "counted"])
+def test_the_gaussian_move_alone(knowledge, prior, groups):
+    X, y, _ = problem(n=52)
+    known = {"covariates": X["a"] ** 2, "weights": 1 + np.arange(52) % 2, "knowledge": knowledge}
+    model = bs.Linear(X, y, groups=GROUPS[groups], prior=prior, g=8, variance_prior=(3, 1), **known)
+    assert largest_z(model, bs.exact(model), moves=Schedule(tabled=10, tries=4)) < Z
+
+
+def test_a_planted_bug_in_the_clusters_fails(monkeypatch):
+    def one_sided(*arguments, right=tuning.from_shares):
+        proposal = right(*arguments)
+        proposal.clusters[:] = 0, len(proposal.lookup) // 2
+        return proposal
+
+    model = bs.Linear(*problem(n=52)[:2], knowledge=KNOWLEDGE)
+    monkeypatch.setattr(tuning, "from_shares", one_sided)
+    assert largest_z(model, bs.exact(model), moves=Schedule(tabled=10, tries=4)) > Z
+
+
+def other_families():
+    for number, family in enumerate(list(FAMILIES)[1:]):
+        for groups in ("none", "small", "large"):
+            is_quick = groups == "none" and number % 3 == 0
+            yield pytest.param(family, groups, **{} if is_quick else SLOW)
+
+
+@pytest.mark.parametrize(("family", "groups"), list(other_families()))
+@pytest.mark.parametrize("poor", [False, True], ids=["tuned", "poor"])
+def test_corrected_batches_alone_under_any_expansion(family, groups, poor, monkeypatch):
+    def spoiled(*arguments, right=sampling.first_expansion):
+        found = right(*arguments)
+        wobble = np.sin(np.arange(52))
+        return found._replace(weights=1.4 * found.weights, response=found.response + 0.3 * wobble)
+
+    monkeypatch.setattr(tables, "_FEWEST_ROWS", 0)
+    if poor:
+        monkeypatch.setattr(sampling, "first_expansion", spoiled)
+    X, y, _ = problem_in(family, 52)
+    options = {
+        "prior": bs.Uniform(2),
+        "variance_prior": (3, 1),
+        "offset": np.cos(np.arange(52)) / 4,
+    }
+    model = bs.Model(X[list("abcd")], y, GROUPS[groups], family=family, **options)
+    alone = Schedule(gibbs=False, tabled=12, tries=4, rescale=1)
+    assert largest_z(model, bs.exact(model, precision=4e-3), 1500, moves=alone) < Z
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", list(FAMILIES))
+def test_a_default_run_on_many_rows_with_rival_explanations(family, monkeypatch):
+    """Two pairs of columns add up to the same signal, so only jumps lead from one to the other."""
+    rng, calls = np.random.default_rng(0), []
+    signal, first, second = rng.normal(size=(3, 1500))
+    X = np.column_stack([signal + first, signal - first, signal + second, signal - second])
+    X = np.hstack([X + 0.02 * rng.normal(size=X.shape), rng.normal(size=(1500, 2))])
+    model = bs.Model(X, response(family, 0.6 * signal, rng), family=family, g=1000)
+    monkeypatch.setattr(
+        corrected, "batches", lambda *a, f=corrected.batches: calls.append(1) or f(*a)
+    )
+    post, exact = bs.sample(model, random_seed=0), bs.exact(model, precision=3e-3)
+    assert bool(calls) == (family != "gaussian") and 0.02 < exact.pip[0] < 0.98
+    assert post.info["stopped"] == "precision" and bs.compare(post, exact)["z"].abs().max() < Z
+
+
+@pytest.mark.parametrize("p", [2000, 2500], ids=["tabled", "by rows"])
+def test_small_probabilities_have_real_errors(p):
+    rng = np.random.default_rng(p)
+    X = rng.normal(size=(150, p)) + 1.5 * rng.normal(size=(150, p // 20)).repeat(20, axis=1)
+    y = 0.3 * X[:, 0] + 0.16 * X[:, 40] + rng.normal(size=150)
+    model = bs.Linear(X, y, prior=bs.BetaBinomial.expecting(5, p, max_size=2))
+    post, exact = bs.sample(model, random_seed=0), bs.exact(model)
+    gaps, small = (post.pip - exact.pip).abs(), exact.pip < 1e-3
+    assert (gaps < Z * post.mcse).all() and (gaps < 2 * post.mcse).mean() > 0.9
+    assert small.sum() > p / 2 and post.mcse[small].median() < 1e-4
+    assert (gaps / exact.pip)[small].median() < 0.25, "a count would be off by all of it"
+
+
+def test_twins_and_a_constant_column_get_their_exact_shares():
+    X, y, _ = problem(n=52)
+    model = bs.Linear(X.assign(twin=-X["a"], flat=1.0), y)
+    post = bs.sample(model, random_seed=0)
+    assert post.pip["twin"] == pytest.approx(post.pip["a"], abs=1e-9) and post.pip["flat"] == 0
+    assert ((post.pip - bs.exact(model).pip).abs() < Z * post.mcse).all()
+
+
+def test_a_run_that_mixes_badly_at_first_uses_its_draws_as_tuning(monkeypatch, tmp_path):
+    monkeypatch.setattr("bayesieve.inference.sampling.stopping._RETUNED_FROM", 0.5)
+    model, path = bs.Linear(*problem(n=52)[:2]), tmp_path / "run"
+    post = bs.sample(model, random_seed=0, checkpoint=path)
+    assert post.info["tune"] == 600 and post.info["stopped"] == "precision"
+    assert bs.compare(post, bs.exact(model))["z"].abs().max() < Z
+    finer = bs.sample(model, random_seed=0, precision=0.002, checkpoint=path)
+    assert finer.pip.equals(bs.sample(model, random_seed=0, precision=0.002).pip)
