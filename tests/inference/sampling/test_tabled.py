@@ -1,4 +1,4 @@
-"""The moves that read tables of inner products, and the estimates from conditional probabilities."""
+"""The moves that read tables of inner products, and the conditional estimates."""
 
 import numpy as np
 import pytest
