@@ -93,8 +93,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--family",
         "--model",
         choices=(*FAMILIES, "linear"),
-        help="linear is gaussian; default: cox with --event, ordinal with --order, probit for two "
-        "classes, else gaussian",
+        help="linear is gaussian; default: cox with --event, ordinal with --order, "
+        "negative-binomial with --exposure, probit for two classes, else gaussian",
     )
     add(
         "--prior",

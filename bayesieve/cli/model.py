@@ -70,6 +70,8 @@ def build_model(options: Namespace) -> Regression:
         "impute": options.impute,
     }
     name = _ALIASES.get(options.family, options.family)
+    if not name and options.exposure and not (options.event or options.order):
+        name = "negative-binomial"  # the log of an exposure is no part of a measurement
     family = as_family(name) if name else suggested(y, options.positive is not None)
     if family.is_partial != bool(options.event):
         raise InputError("Survival times need --family cox, --response TIME and --event COLUMN.")

@@ -31,8 +31,9 @@ def fitted(table, options, for_predict=""):
 
 def test_counts_with_an_exposure_and_weights(table, capsys):
     table["y"] = np.random.default_rng(1).poisson(table["size"] / 100 * np.exp(table["a"]))
-    options = "--response y --family negative-binomial --exposure size --weights copies"
+    options = "--response y --exposure size --weights copies"
     post, new = fitted(table, options, "--exposure size")
+    assert post.model.family.name == "negative-binomial"
     np.testing.assert_array_equal(post.model.weights, table["copies"])
     np.testing.assert_allclose(new["mean"], post.predict(table, offset=np.log(table["size"])))
     assert main(["predict", "fit/result.nc", "data.csv", "-o", "other.csv"]) != 0
@@ -58,3 +59,17 @@ def test_classes_in_a_given_order(table):
     assert post.model.labels == ("low", "mid", "high") and post.effects().loc["a", "lower"] > 0
     np.testing.assert_allclose(new["probability of high"], post.predict(table)["high"])
     assert new["label"][table["a"].idxmax()] == "high"
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ("--response gap", "Drop them with --drop-incomplete rows."),
+        ("--response a", "or pass --drop-incomplete rows or columns."),
+        ("--response copies --family logit --exclude gap", "use --family ordinal."),
+    ],
+)
+def test_a_remedy_is_an_option_of_the_command(table, capsys, options, remedy):
+    table.assign(gap=table["b"].mask(table.index == "s3") ** 2).to_csv("data.csv")
+    assert main(f"fit data.csv {options}".split()) == 2
+    assert remedy in capsys.readouterr().err
