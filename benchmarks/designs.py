@@ -35,6 +35,7 @@ def of_family(family, n, p, seed=0):
     mean, time = np.exp(1 + eta / 2), rng.exponential(np.exp(-eta))
     censored = rng.exponential(2, n)
     responses = {
+        "gaussian": np.random.default_rng([seed, 2]).normal(eta),
         "logit": rng.logistic(1.7 * eta) > 0,
         "poisson": rng.poisson(mean),
         "negative-binomial": rng.negative_binomial(4, 4 / (4 + mean)),

@@ -9,133 +9,98 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from designs import blocks_of_twenty
+import pandas as pd
+from designs import of_family
 from enumeration import row
 
 import bayesieve as bs
-from bayesieve.inference.sampling.diagnostics import frequencies
 
-CHAINS, SECONDS = 8, 10
+CHAINS, SECONDS = 6, 6
 
 
 def efficiency(pips, seconds):
     return np.var(pips, axis=0, ddof=1).sum() * seconds
 
 
-def chains_of(model, seconds=SECONDS, chains=CHAINS, seed=1, **options):
-    """Each chain's inclusion probabilities, and the CPU seconds a chain took in `bs.sample`."""
+def chains_of(model, seconds=SECONDS, **options):
+    """Each chain's inclusion probabilities, and the CPU seconds of a whole call for one chain."""
 
-    def run(draws, chains):
+    def run(draws, seed):
         began = time.process_time()
-        post = bs.sample(
-            model, draws, chains=chains, random_seed=seed, progressbar=False, **options
-        )
-        spent = (time.process_time() - began) / chains
-        by_chain = post.draws.subset.reshape(chains, draws, -1)
-        return [frequencies(chain, len(model.columns)) for chain in by_chain], spent
+        post = bs.sample(model, draws, chains=1, random_seed=seed, progressbar=False, **options)
+        return post.pip.to_numpy(), time.process_time() - began
 
-    run(20, 1)
-    short, long = run(100, 2)[1], run(2100, 2)[1]
-    return run(100 + int(2000 * (seconds - short) / (long - short)), chains)
+    bs.sample(model, 20, tune=0, chains=1, progressbar=False, **options)
+    short, long = run(100, 0)[1], run(2100, 0)[1]
+    draws = 100 + int(2000 * max(seconds - short, 1) / max(long - short, 0.1))
+    pips, spent = zip(*(run(draws, seed + 1) for seed in range(CHAINS)), strict=True)
+    return np.array(pips), np.mean(spent)
 
 
-def ours(task, model):
-    """Our E, and a row that measures the same chains against two four times as long.
-
-    Chains stuck in one place would agree with each other, but not with those.
-    """
-    pips, seconds = chains_of(model)
-    long, _ = chains_of(model, 4 * SECONDS, chains=2, seed=2)
-    distance = np.square(pips - np.mean(long, axis=0)).sum(axis=1).mean() * seconds
-    E = efficiency(pips, seconds)
-    return E, row(
-        f"{task}, {seconds:.1f} s a chain", "ourselves, about a long run", E, distance, unit="E"
-    )
+def compared(task, rival, ours, theirs, target):
+    """A row for two sides' chains. It also says how far apart their answers are, beside chance."""
+    gaps = ours[0].mean(axis=0) - theirs[0].mean(axis=0)
+    chance = sum(np.var(pips, axis=0, ddof=1).sum() / len(pips) for pips, _ in (ours, theirs))
+    apart = f"squared gap {gaps @ gaps:.2g}, by chance {chance:.2g}, largest {abs(gaps).max():.2g}"
+    return row(task, f"{rival} ({apart})", efficiency(*ours), efficiency(*theirs), target, "E")
 
 
 def published_moves():
     X, y, study = bs.datasets.breast_er()
     model = bs.ProbitMixed(X, y, study, prior=bs.FixedSize(30), g=50, variance_prior=(2, 3))
-    E, check = ours(task := "breast_er, size 30, g = 50", model)
-    theirs = efficiency(*chains_of(model, moves="published"))
-    return [row(task, "the published moves", E, theirs, 300, "E"), check]
-
-
-def synthetic(p, binary):
-    X, y, groups = blocks_of_twenty(500, p, binary)
-    model = (bs.ProbitMixed if binary else bs.Linear)(
-        X, y, groups=groups, g="n", variance_prior=(2, 1)
-    )
-    return f"n = 500, p = {p:,}, {'binary' if binary else 'Gaussian'}", model, (X, y, groups)
+    sides = chains_of(model), chains_of(model, moves="published")
+    return [compared("breast_er, size 30, g = 50", "the published moves", *sides, 300)]
 
 
 def millipede():
-    """At its best of four subset sizes, where 0 is all columns.
+    """With our likelihood and size prior, and our slab or the nearest that it has.
 
-    MILLIPEDE_PYTHON names an interpreter that has it.
+    It gets the better of two subset sizes. MILLIPEDE_PYTHON names an interpreter that has it.
     """
     python = os.environ.get("MILLIPEDE_PYTHON", sys.executable)
     if subprocess.run([python, "-c", "import millipede"], capture_output=True).returncode:
         print("millipede is not installed, so it is left out.", file=sys.stderr)
         return []
     script, rows = Path(__file__).with_name("rival_millipede.py"), []
-    for binary in (True, False):
-        task, model, (X, y, groups) = synthetic(19_000, binary)
-        E, check = ours(task, model)
-        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
-            np.savez(f"{folder}/data.npz", X=X, y=y, groups=groups)
-
-            def theirs(size, folder=folder):
-                out = f"{folder}/{size}.npz"
-                arguments = [f"{folder}/data.npz", out, size, CHAINS, SECONDS]
+    sizes = {"logit": (128, 512), "negative-binomial": (128, 512), "gaussian": (8192, 16384)}
+    for family in sizes:
+        X, y, _ = of_family(family, 500, 19_000)
+        X = (X - X.mean(axis=0)) / X.std(axis=0)
+        model, theirs = bs.Model(X, y, family=family, g="n"), []
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(f"{folder}/data.npz", X=X, y=y, prior=[model.prior.a, model.prior.b])
+            for size in sizes[family]:
+                arguments = [folder, family, size, CHAINS, SECONDS]
                 subprocess.run([python, script, *map(str, arguments)], check=True)
-                return efficiency(**np.load(out)), size
-
-            sizes = (32, 64, 128, 512) if binary else (2048, 8192, 16384, 0)
-            best, size = min(pool.map(theirs, sizes))
-        rows += [row(task, f"millipede, subset_size {size}", E, best, 100, "E"), check]
+                found = np.load(f"{folder}/found.npz")
+                theirs.append((found["pips"], float(found["seconds"])))
+        best = min(theirs, key=lambda chains: efficiency(*chains))
+        rows.append(compared(f"p = 19,000, {family}", "millipede", chains_of(model), best, 200))
     return rows
 
 
-def stock_pymc():
-    """Spike and slab, with BinaryGibbsMetropolis and NUTS as `pm.sample` assigns them."""
-    import pymc as pm
-
+def every_family():
+    """Default runs, in seconds on all cores. COUNTS_SCRNA names sc_mixology's counts, as a CSV."""
+    families = "poisson", "negative-binomial", "student", "ordinal", "cox"
+    models = {f"p = 19,000, {f}": bs.Model(*of_family(f, 500, 19_000), family=f) for f in families}
+    X, y, treatment = bs.datasets.survival_breast()
+    models["survival_breast"] = bs.Model(X, y, family="cox", covariates=treatment)
+    if path := os.environ.get("COUNTS_SCRNA"):
+        cells = pd.read_csv(path)
+        y, depth, others = cells.iloc[:, 2], cells["total_counts"], cells.iloc[:, 3:]
+        X, known = np.log1p(others.div(depth, axis=0) * 1e4), {"offset": np.log(depth)}
+        model = bs.Model(X, y, cells["cell_line"], family="negative-binomial", **known)
+        models[f"{y.name} on the other transcripts"] = model
     rows = []
-    for binary in (True, False):
-        task, model, (X, y, groups) = synthetic(200, binary)
-        with pm.Model():
-            included = pm.Bernoulli("included", 5 / 200, shape=200)
-            effects = pm.Normal("u", shape=3) * pm.math.sqrt(pm.InverseGamma("variance", 2, 1))
-            mean = X @ (included * pm.Normal("beta", shape=200)) + effects[groups]
-            mean += pm.Normal("intercept", 0, 2.5)
-            if binary:
-                bs.Probit("y", mean, observed=y)
-            else:
-                pm.Normal("y", mean, pm.HalfNormal("sigma", 2), observed=y)
-            steps = int(100 * SECONDS / _timed_pymc(pm, 100, 1)[1])
-            theirs = efficiency(*_timed_pymc(pm, steps, CHAINS))
-        rows.append(row(task, "stock PyMC", efficiency(*chains_of(model)), theirs, 1000, "E"))
+    for name, model in models.items():
+        bs.sample(model.replace(X=model.X.iloc[:, :5]), 20, tune=0, chains=1, progressbar=False)
+        began = time.perf_counter()
+        stopped = bs.sample(model, random_seed=1, progressbar=False).info["stopped"]
+        rows.append(row(f"{name}: to the {stopped}", "budget", time.perf_counter() - began, 60, 1))
     return rows
 
 
-def _timed_pymc(pm, steps, chains):
-    ticks = [[] for _ in range(chains)]
-    idata = pm.sample(
-        steps - steps // 3,
-        tune=steps // 3,
-        chains=chains,
-        cores=1,
-        random_seed=1,
-        quiet=True,
-        compute_convergence_checks=False,
-        callback=lambda trace, draw: ticks[draw.chain].append(time.process_time()),
-    )
-    return idata["posterior"]["included"].mean("draw").values, np.mean(np.ptp(ticks, axis=1))
-
-
-DEFAULT = published_moves, millipede, stock_pymc
+DEFAULT = published_moves, millipede, every_family
