@@ -120,9 +120,10 @@ class Chain:
         while count:
             learning = self.tuned < self.tune
             length = blocks(count, len(self.state.subset))[0].stop
-            tabled = len(self.expansion.weights) and (learning or self.expansion.batch > _NO_BATCH)
-            plan = schedule(moves, target, self.proposal.size, learning, bool(tabled))
-            tables = tables_of(target, self.expansion) if plan.tabled else None
+            has_tables = len(self.expansion.weights) > 0
+            tabled = has_tables and (learning or self.expansion.batch > _NO_BATCH)
+            plan = schedule(moves, target, self.proposal.size, learning, tabled)
+            tables = tables_of(target, self.expansion) if has_tables and plan.tabled else None
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
             if learning and self.tuned < self.held_until:
