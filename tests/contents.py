@@ -31,3 +31,10 @@ def same(a, b):
     return ours.keys() == theirs.keys() and all(
         np.array_equal(ours[name], theirs[name], equal_nan=True) for name in ours
     )
+
+
+def counted(post):
+    """A sampled result whose probabilities and errors are those of counting its draws."""
+    from bayesieve.inference.sampling.search.tables import none_known
+
+    return type(post).of(post.model, post.draws, post.run, post.sources, none_known(), [])

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
 Z = 4.5  # about 1,200 comparisons here: a right sampler passes all of them 99 times in 100
 
+SLOW = pytest.mark.slow
 BINARY, OTHERS = ["logit", "probit"], ["poisson", "negative-binomial", "student", "ordinal", "cox"]
 PRIORS = {
     "fixed": bs.FixedSize(2),
@@ -41,10 +42,11 @@ def largest_z(model, exact=None, draws=1500, **options):
 
 
 def combinations():
-    """All of them. The quick ones are enough to meet every pair of two settings."""
+    """All of them. The quick ones meet nearly every pair of two settings."""
     choices = ["linear", "interactions", "probit"], PRIORS, SCORES, [False, True]
     for (f, family), (p, prior), (s, score), (g, grouped) in product(*map(enumerate, choices)):
         is_quick = s == (f + p + 2 * g) % len(SCORES)
+        is_quick &= not (family == "interactions" and grouped and p > 1)  # minutes of quadrature
         yield pytest.param(
             family, prior, score, grouped, marks=() if is_quick else pytest.mark.slow
         )
@@ -66,7 +68,7 @@ def test_every_combination(family, prior, score, grouped):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("prior", ["fixed", "capped", "per-column"])
+@pytest.mark.parametrize("prior", ["fixed", pytest.param("capped", marks=SLOW), "per-column"])
 @pytest.mark.parametrize(
     "moves",
     [

@@ -73,7 +73,7 @@ def test_the_prior_is_kept(prior, moves):
     assert largest_z(simple(prior), moves) < Z
 
 
-@pytest.mark.parametrize("gaussian", [False, True])
+@pytest.mark.parametrize("gaussian", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_prior_is_kept_with_slopes_crossed_factors_and_a_users_z(gaussian):
     X, y, _ = problem(n=26, binary=True)
     model = bs.ProbitMixed(
@@ -112,8 +112,12 @@ def general(family):
     ("family", "moves"),
     [
         ("logit", "default"),
-        ("probit", "default"),
-        ("probit", Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=1, tries=3)),
+        pytest.param("probit", "default", marks=pytest.mark.slow),
+        pytest.param(
+            "probit",
+            Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=1, tries=3),
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_prior_is_kept_with_a_learned_g(family, moves):
@@ -134,6 +138,7 @@ def with_the_probit_link(target):
     return target._replace(family=family_kernel(as_family("probit"), target.family.data))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plant",
     [without_the_jacobian_of_log_g, with_the_large_factors_shape_off_by_one, with_the_probit_link],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from contents import counted
 
 import bayesieve as bs
 from bayesieve.inference.kernels.types import Schedule
@@ -33,8 +34,10 @@ def enumerated(family):
 
 
 def largest_z(family, moves):
+    """Of the shares of the draws, which show a wrong move more plainly than any estimate does."""
     exact = enumerated(family)
     post = bs.sample(exact.model, 2500, 200, cores=1, random_seed=0, moves=moves)
+    post = counted(post)
     assert post.mcse.max() < 0.02, "too imprecise to show anything"
     return bs.compare(post, exact).nlargest(40, "exact")["z"].abs().max()
 
@@ -57,8 +60,8 @@ def test_the_sampler_is_right(family, moves):
 def test_a_proposal_whose_bias_is_not_corrected_is_caught(monkeypatch):
     from_shares = tuning.from_shares
 
-    def uncorrected(target, share, refill_chance):
-        right = from_shares(target, share, refill_chance)
+    def uncorrected(target, *arguments):
+        right = from_shares(target, *arguments)
         return right._replace(bias=0.8 * right.bias + 0.2 * np.log(target.columns))
 
     monkeypatch.setattr(tuning, "from_shares", uncorrected)

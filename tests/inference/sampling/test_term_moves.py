@@ -54,7 +54,9 @@ MOVES = {
 
 
 @pytest.mark.parametrize("prior", [slow("fixed"), "per-term", slow("heredity")])
-@pytest.mark.parametrize("name", [name if "screened" in name else slow(name) for name in MOVES])
+@pytest.mark.parametrize(
+    "name", [name if name == "collapsed, screened" else slow(name) for name in MOVES]
+)
 def test_each_move_alone(name, prior):
     family, moves = MOVES[name]
     if moves.fitted and prior == "heredity":  # they leave its single columns to the one other move
