@@ -135,7 +135,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = _add_run(parser, None)
     add("--engine", choices=("sample", "exact"), help="default: exact for a small linear model")
     add("--precision", type=float, help="sample until the probabilities have this standard error")
-    add("--time-limit", type=float, metavar="SECONDS", help="stop sampling after this long")
+    add("--time-limit", type=float, metavar="SECONDS", help="the most that the sampler may take")
     add("--draws", type=int, help="sample exactly this many per chain")
     add("--tune", type=int, help="tuning draws per chain")
     add("--chains", type=int, help="default: 4")

@@ -14,7 +14,7 @@ from bayesieve.inference.kernels.tabled import corrected, gaussian
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.sampling import tuning
+from bayesieve.inference.sampling import deadline, tuning
 from bayesieve.inference.sampling.moves import Moves, holding_the_subset, parts_needed, schedule
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
@@ -118,6 +118,7 @@ class Chain:
         parts = []
         period = tuning.period(target, self.tune)
         while count:
+            deadline.check()
             learning = self.tuned < self.tune
             length = blocks(count, len(self.state.subset))[0].stop
             has_tables = len(self.expansion.weights) > 0
@@ -136,6 +137,11 @@ class Chain:
             if learning and not plan.published:
                 self._learn(target, tables, trace, period)
         return concatenate(parts)
+
+    def draw_paced(self, target: Target, moves: Moves, count: int) -> Draws:
+        """The same draws, in calls so short that Ctrl-C and a deadline are seen."""
+        pieces = deadline.paced(count)
+        return concatenate([self.draw(target, moves, some.stop - some.start) for some in pieces])
 
     def _advance(self, target: Target, tables: Tables | None, plan: Schedule, length: int) -> Trace:
         state, fixed = self.state, int(target.factors.effects[0])
@@ -265,7 +271,7 @@ class Chain:
 def first_search(target: Target) -> Explanations:
     """The explanations that all chains start out with. They do not depend on any seed."""
     pilot = Chain.start(np.random.default_rng(0), target, 0)
-    pilot.draw(target, "default", _PILOT_DRAWS)
+    pilot.draw_paced(target, "default", _PILOT_DRAWS)
     return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
 
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from bayesieve.inference.kernels.moves.slots import sample_prior
 from bayesieve.inference.kernels.types import PriorTables, Proposal, Target
-from bayesieve.inference.sampling import tuning
+from bayesieve.inference.sampling import deadline, tuning
 from bayesieve.inference.sampling.cover_cost import CoverSizes
 from bayesieve.inference.sampling.histogram import Rung
 from bayesieve.inference.sampling.target import base_prior, tilted
@@ -24,6 +24,9 @@ DRAWS = 10_000
 
 _MOVES_PER_DRAW, _MOVES_PER_DRAW_OF_A_COVER = 40, 10
 """More make the draws less alike, but a move that needs a cover is dear."""
+
+_FIRST_PIECE = 200
+"""Draws that take only a moment under any score."""
 
 _STEPS = (0, 0.1, 0.2, 0.35, 0.5, 0.75, *np.arange(1, 5, 0.5), *(5 * 1.2 ** np.arange(60)))
 """The ladder's strengths: close together at first, where a network prior can tip over."""
@@ -124,7 +127,9 @@ def walk(rng: np.random.Generator, target: Target, score: ScoreTable, end: float
     for strength in _ladder(min(end, tipping)):
         prior = tilted(target, score, strength).prior._replace(largest=base.sizes[-1])
         values = np.empty(DRAWS + DRAWS // 10)
-        size = sample_prior(rng, prior, proposal, subset, size, moves, values)
+        for some in deadline.paced(len(values), _FIRST_PIECE):
+            if size < room:
+                size = sample_prior(rng, prior, proposal, subset, size, moves, values[some])
         if size == room:
             if covers and strength <= 0:  # not pulled there: the base prior reaches this size
                 raise covers.refusal()

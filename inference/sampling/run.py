@@ -22,6 +22,12 @@ from bayesieve.inference.sampling.target import averaged, joined_tables, terms_o
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
+FEWEST_DRAWS = 20
+"""Per chain. Fewer cannot be diagnosed."""
+
+_LATEST_OF_TUNING = 100
+"""Draws per chain that stand in for kept ones if the time runs out first."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -70,12 +76,28 @@ class Track:
         latent = None if self.latent is None else self.latent[which]
         return Track(self.chain, draws, latent)
 
+    def after(self, old: Track) -> Track:
+        """With the draws that came before its own."""
+        if old.draws is None or self.draws is None:
+            return Track(self.chain, old.draws, old.latent) if self.draws is None else self
+        latent = None
+        if old.latent is not None and self.latent is not None:
+            latent = np.vstack([old.latent, self.latent])
+        return Track(self.chain, concatenate([old.draws, self.draws]), latent)
+
+    def __len__(self) -> int:
+        return 0 if self.draws is None else len(self.draws.g)
+
 
 class _Task(NamedTuple):
     chain: Chain
     weighting: Weighting
     draws: int
     thin: int
+
+
+def _joined(earlier: tuple[Track, ...], later: tuple[Track, ...]) -> tuple[Track, ...]:
+    return tuple(map(Track.after, later, earlier, strict=True)) if earlier else later
 
 
 def _segment(problem: Problem, task: _Task) -> Track:
@@ -99,6 +121,9 @@ class Run:
     curves: tuple[Floats, ...]  # per source: strengths, and the log evidence at each
     average: Average | None
     thin: int = 1
+    # For a run that is cut short. No later draw depends on these, and no checkpoint holds them.
+    in_tuning: tuple[Track, ...] = ()  # the latest tuning draws
+    dropped: tuple[Track, ...] = ()  # the draws that `retuned` gave up
 
     @property
     def weighting(self) -> Weighting:
@@ -113,7 +138,7 @@ class Run:
     @property
     def kept(self) -> int:
         """The draws of each chain."""
-        return 0 if self.tracks[0].draws is None else len(self.tracks[0].draws.g)
+        return len(self.tracks[0])
 
     def draws(self) -> Draws:
         """All draws, chain after chain."""
@@ -132,17 +157,19 @@ class Run:
         """The run after `count` more draws. Tuning draws are not kept."""
         count = min(count, self.untuned or count)
         tasks = [_Task(track.chain, self.weighting, count, self.thin) for track in self.tracks]
-        tracks = []
-        for old, new in zip(self.tracks, list(map_tasks(_segment, tasks)), strict=True):
-            if self.untuned:
-                new = Track(new.chain)
-            elif old.draws is not None and new.draws is not None:
-                latent = None
-                if old.latent is not None and new.latent is not None:
-                    latent = np.vstack([old.latent, new.latent])
-                new = Track(new.chain, concatenate([old.draws, new.draws]), latent)
-            tracks.append(new)
-        return replace(self, tracks=tuple(tracks))
+        new = tuple(map_tasks(_segment, tasks))
+        if self.untuned:
+            latest = slice(-_LATEST_OF_TUNING, None)
+            in_tuning = tuple(track.sliced(latest) for track in _joined(self.in_tuning, new))
+            return replace(self, tracks=tuple(Track(t.chain) for t in new), in_tuning=in_tuning)
+        tracks = _joined(self.tracks, new)
+        kept = len(tracks[0])
+        return replace(
+            self,
+            tracks=tracks,
+            in_tuning=self.in_tuning if kept < FEWEST_DRAWS else (),
+            dropped=self.dropped if self.dropped and kept < len(self.dropped[0]) else (),
+        )
 
     @cached_property
     def _found(self) -> dict[str, Any]:
@@ -182,7 +209,19 @@ class Run:
         visits = frequencies(terms_of(target).held(subsets), len(target.prior.by_column))
         found = self.searched(problem).for_jumps()
         chains = (track.chain.retuned(target, visits, self.kept) for track in self.tracks)
-        return replace(self, tracks=tuple(Track(replace(c, explanations=found)) for c in chains))
+        tracks = tuple(Track(replace(chain, explanations=found)) for chain in chains)
+        return replace(self, tracks=tracks, dropped=self.tracks)
+
+    def salvaged(self) -> Run:
+        """The run with the draws that `retuned` gave up, until it has made as many again."""
+        return self._after(self.dropped) if self.dropped else self
+
+    def with_tuning_draws(self) -> Run:
+        """The run with its latest tuning draws, for want of any better."""
+        return self._after(self.in_tuning) if self.in_tuning else self
+
+    def _after(self, earlier: tuple[Track, ...]) -> Run:
+        return replace(self, tracks=_joined(earlier, self.tracks), in_tuning=(), dropped=())
 
     def sliced(self, which: slice) -> Run:
         """Some of each chain's draws."""

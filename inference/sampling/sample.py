@@ -15,10 +15,11 @@ from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import Map, core_count, workers
 from bayesieve.inference.sampling import averaged, conditional, strength
 from bayesieve.inference.sampling.chain import Chain, first_expansion, first_search
+from bayesieve.inference.sampling.deadline import Deadline, OutOfTime
 from bayesieve.inference.sampling.moves import Moves, schedule
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
-from bayesieve.inference.sampling.run import Problem, Run, Settings, Track
-from bayesieve.inference.sampling.stopping import FEWEST_DRAWS, stages_of, supervise
+from bayesieve.inference.sampling.run import FEWEST_DRAWS, Problem, Run, Settings, Track
+from bayesieve.inference.sampling.stopping import stages_of, supervise
 from bayesieve.inference.sampling.target import to_target
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
 from bayesieve.models.knowledge import is_averaged
@@ -26,6 +27,13 @@ from bayesieve.models.model import Regression, require_model
 
 PRECISION, TIME_LIMIT = 0.01, 300.0
 """The defaults: an error that no reader would act on, and a wait that a notebook can bear."""
+
+_UNKNOWN_ERROR = 0.5
+"""Two of these errors cover every probability."""
+
+_FOR_THE_CHAINS, _GRACE = 0.9, 1.0
+"""The share of the time limit after which the chains stop, to leave time for their diagnosis; and
+the seconds beyond the limit after which all work ends, even if there is nothing to return."""
 
 TUNE, _SHORT_TUNE = 500, 100
 """Draws. See `sample`."""
@@ -71,8 +79,9 @@ def sample(
     precision
         The Monte Carlo error to reach.
     time_limit
-        Seconds after which to stop, though not before tuning has ended. With `draws` there is no
-        limit by default.
+        Seconds for the whole call, apart from compilation. If they run out during tuning, the
+        result warns and has errors of 0.5; if sooner, the call raises an error. With `draws`
+        there is no limit by default.
     moves
         "default", "published" or a `PublishedMoves`.
     keep_latent
@@ -103,6 +112,7 @@ def sample(
         positive_number("time_limit", time_limit)
     if keep_latent and not model.family.has_latent:
         raise InputError("Only the probit model has a latent L to keep.")
+    for_chains, for_all = Deadline(_FOR_THE_CHAINS * time_limit), Deadline(time_limit + _GRACE)
     rng = np.random.default_rng(random_seed)
     target = to_target(model)
     if tune is None:
@@ -128,26 +138,42 @@ def sample(
     ):
         show("Loading the sampler (the first run compiles it)", 0)
         Chain.start(np.random.default_rng(0), problem.target, 0).draw(problem.target, moves, 1)
-        if saved is None:
-            run = _start(problem, averages, map_tasks, rng, show)
-        else:
-            run = Run.from_arrays(saved, rng)
-        stages = stages_of(run, problem, map_tasks, show, draws, of_chains)
-        run, cut_short = supervise(run, stages, store, time_limit)
+        with for_all.enforced(map_tasks) as bounded:
+            if saved is None:
+                run = _start(problem, averages, bounded, rng, show)
+            else:
+                run = Run.from_arrays(saved, rng)
+            stages = stages_of(run, problem, bounded, show, draws, of_chains)
+            run, cut_short = supervise(run, stages, store, for_chains)
+        if is_untuned := run.kept < FEWEST_DRAWS:
+            run = run.with_tuning_draws()
+        elif cut_short == "time_limit" and draws and run.kept >= draws:
+            cut_short = None
+        if run.kept < FEWEST_DRAWS:
+            raise _too_soon(f"the chains had made {FEWEST_DRAWS} draws")
         kept = run if draws is None else run.sliced(slice(draws))
         summary = SampledRun(
             chains=settings.chains,
             draws=kept.kept,
-            tune=run.tracks[0].chain.tune,
+            tune=run.tracks[0].chain.tuned,
             thin=kept.thin,
             seed=int(random_seed) if isinstance(random_seed, Integral) else None,
             precision=precision,
             stopped=cut_short or ("precision" if draws is None else "draws"),
         )
         try:
-            return _result(model, problem, kept, summary, store.warnings)
+            return _result(model, problem, kept, summary, store.warnings, is_untuned)
         except KeyboardInterrupt:  # too late to save any work; a second Ctrl-C does end the call
-            return _result(model, problem, kept, summary, store.warnings)
+            if cut_short == "interrupt":
+                raise
+            return _result(model, problem, kept, summary, store.warnings, is_untuned)
+
+
+def _too_soon(event: str) -> InputError:
+    return InputError(
+        f"The time limit came before {event}, so there is no result. Raise time_limit, which "
+        f"is {TIME_LIMIT:g} seconds by default."
+    )
 
 
 def _start(
@@ -159,17 +185,28 @@ def _start(
 ) -> Run:
     """Weigh the knowledge, search for explanations, and set the chains at their first subsets."""
     generators = [own.spawn(1)[0] for own in rng.spawn(problem.settings.chains)]
-    sources, curves, average = strength.learn(problem, averages, map_tasks, rng, show)
+    try:
+        sources, curves, average = strength.learn(problem, averages, map_tasks, rng, show)
+    except OutOfTime:  # a part of the weighing would stand for another prior
+        raise _too_soon("the knowledge was weighed") from None
     show("Searching for explanations", 0)
     target, tune = problem.under(weighting_of(average, sources)), problem.settings.tune
-    found = first_search(target)
-    expansion = first_expansion(target, found)
+    try:
+        found = first_search(target)
+        expansion = first_expansion(target, found)
+    except OutOfTime:
+        raise _too_soon("the search for explanations ended") from None
     chains = (Chain.start(own, problem.target, tune, found, expansion) for own in generators)
     return Run(tuple(map(Track, chains)), sources, curves, average)
 
 
 def _result(
-    model: Regression, problem: Problem, run: Run, summary: SampledRun, notes: list[str]
+    model: Regression,
+    problem: Problem,
+    run: Run,
+    summary: SampledRun,
+    notes: list[str],
+    is_untuned: bool,
 ) -> SampledPosterior:
     found = run.searched(problem).for_diagnosis()
     draws, sources = run.draws(), run.sources
@@ -182,5 +219,12 @@ def _result(
         sources = with_probabilities(sources, probabilities)
     notes = strength.warnings(sources, problem.scores) + notes
     diagnosis = run.diagnosed(problem)
+    if is_untuned:
+        diagnosis = replace(diagnosis, mcse=np.maximum(diagnosis.mcse, _UNKNOWN_ERROR))
+        notes.append(
+            "The time limit came before tuning had given way to sampling. These are the latest "
+            "tuning draws, which may have missed any column, so do not trust these "
+            f"probabilities: every error is set to at least {_UNKNOWN_ERROR}. Raise time_limit."
+        )
     post = SampledPosterior.of(model, draws, summary, sources, found, notes, prior_error, diagnosis)
     return replace(post, curves=run.curves, average=run.average, latent=run.latent())

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator
 from bayesieve.inference.running.checkpoint import Checkpoint
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling import conditional
+from bayesieve.inference.sampling.deadline import Deadline, OutOfTime
 from bayesieve.inference.sampling.diagnostics import MOST_R_HAT
 from bayesieve.inference.sampling.result import Stop
-from bayesieve.inference.sampling.run import Problem, Run
+from bayesieve.inference.sampling.run import FEWEST_DRAWS, Problem, Run
 from bayesieve.inference.sampling.target import terms_of
-
-FEWEST_DRAWS = 20
-"""Per chain. Fewer cannot be diagnosed."""
 
 _FIRST_CHECK, _FIRST_COUNTED_CHECK = 500, 1000
 """Draws per chain. Intervals and credible sets need the first. Where the probabilities are counts,
@@ -27,7 +25,7 @@ _RETUNED_FROM = 1.03
 _THIN_FROM, _MOST_KEPT = 4000, 128_000
 """Draws per chain from which a run is halved: if neighbouring draws are alike, and in any case."""
 
-_FIRST_SEGMENT, _SEGMENT_GROWTH, _SEGMENT_SECONDS = 8, 8, 1.0
+_FIRST_SEGMENT, _SEGMENT_GROWTH, _SEGMENT_SECONDS = 1, 8, 0.5
 """Segments grow until they take this long, which is how soon Ctrl-C and the limit are seen."""
 
 _CHECKPOINT_SECONDS = 5.0
@@ -100,24 +98,29 @@ def _next_check(kept: int, first: int) -> int:
 
 
 def supervise(
-    run: Run, stages: Iterator[Run], store: Checkpoint, limit: float
+    run: Run, stages: Iterator[Run], store: Checkpoint, deadline: Deadline
 ) -> tuple[Run, Stop | None]:
-    """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short."""
-    began = written = time.monotonic()
+    """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short.
+
+    Past the deadline it goes on only for want of any draws, until the stages raise `OutOfTime`.
+    """
+    written = time.monotonic()
     stopped: Stop | None = None
     try:
         for run in stages:
-            if time.monotonic() - began > limit and run.kept >= FEWEST_DRAWS:
+            if deadline.left < 0 and run.salvaged().with_tuning_draws().kept >= FEWEST_DRAWS:
                 stopped = "time_limit"
                 break
             if store.path and time.monotonic() - written > _CHECKPOINT_SECONDS:
                 store.write(run.to_arrays())
                 written = time.monotonic()
+    except OutOfTime:
+        stopped = "time_limit"
     except KeyboardInterrupt:
-        if run.kept < FEWEST_DRAWS:
+        if run.salvaged().kept < FEWEST_DRAWS:
             raise
         stopped = "interrupt"
     finally:
         if store.path:
             store.write(run.to_arrays())
-    return run, stopped
+    return run.salvaged() if stopped else run, stopped

@@ -165,10 +165,10 @@ def _walk(problem: Problem, task: _Ladder) -> tuple[list[Rung], list[Rung]]:
     if not with_data:
         return prior, []
     chain, posterior = Chain.start(rng, problem.target, _TUNE), []
-    chain.draw(problem.target, problem.settings.moves, _TUNE)
+    chain.draw_paced(problem.target, problem.settings.moves, _TUNE)
     for strength, _ in prior:
         target = tilted(problem.target, score, strength)
-        columns = chain.draw(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:]
+        columns = chain.draw_paced(target, problem.settings.moves, _BURN + _DRAWS).subset[_BURN:]
         subsets = terms_of(target).held(columns)
         scores = every_score(target.prior, np.ascontiguousarray(subsets, np.int64))
         posterior.append(Rung(strength, scores[:, 0]))

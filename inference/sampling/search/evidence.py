@@ -17,6 +17,7 @@ from bayesieve.inference.kernels.moves.parameters import climb_parameters, log_r
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import log_tilt
 from bayesieve.inference.kernels.types import State, Target
+from bayesieve.inference.sampling import deadline
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.terms import Terms
 
@@ -71,6 +72,7 @@ class LaplaceEvidence:
 
         A column brings its whole term, and that term's parents.
         """
+        deadline.check()
         subset: Ints = np.sort(columns).astype(np.int64)
         if not self.terms.is_plain:
             subset = self.terms.completed(subset)
