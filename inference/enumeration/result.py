@@ -161,13 +161,16 @@ class ExactPosterior(Posterior):
     @cached_property
     def idata(self) -> xr.DataTree:
         """4,000 independent draws from the exact posterior, as four chains for ArviZ."""
+        return self._tree(for_file=False)
+
+    def _tree(self, for_file: bool) -> xr.DataTree:
         from bayesieve.inference.results.idata import to_idata
 
         draws = self._drawn(IDATA_DRAWS)
         if self.model.interactions:
             # The main effects must be those that go with the products in the other groups.
             draws = with_products(self.model, draws, self.model.design.training.take(slice(1)))[0]
-        return to_idata(self.model, draws, CHAINS, self._leading(LEADING))
+        return to_idata(self.model, draws, CHAINS, self._leading(LEADING), for_file)
 
     @cached_property
     def _weighting(self) -> Weighting:

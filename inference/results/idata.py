@@ -20,9 +20,18 @@ from bayesieve.models.pymc import checksum
 _REPLICATE_SEED = 20_120_511
 """Fixed, so that a loaded result has the same replicates; unusual, so that no fit shares it."""
 
+_MOST_SAVED_LOGS, _MOST_SAVED_EFFECTS = 5_000_000, 500_000
+"""Numbers of the log likelihood (about 17 MB), and of a factor's effects (4 MB), in a file. They
+are there for ArviZ alone: `load` rebuilds both."""
 
-def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.DataTree:
-    """The draws, chain after chain, with `included` and `coef` for the leading columns."""
+
+def to_idata(
+    model: Candidates, draws: Draws, chains: int, leading: Ints, for_file: bool = False
+) -> xr.DataTree:
+    """The draws, chain after chain, with `included` and `coef` for the leading columns.
+
+    A tree `for_file` lacks the replicates, and the log likelihood and effects if they are large.
+    """
 
     def dataset(variables: dict[str, tuple[Any, ...]], **coords: Any) -> xr.Dataset:
         shaped = {
@@ -56,13 +65,18 @@ def to_idata(model: Candidates, draws: Draws, chains: int, leading: Ints) -> xr.
         if not model.interactions:
             variables |= _for_pymc(model, draws, beta)
             coords["slot"] = np.arange(beta.shape[1])
-        logs, replicates = _on_training_rows(model, draws)
-        groups["posterior_predictive"] = dataset({"y": (replicates, "row")})
+        for factor in model.factors:
+            if for_file and variables[factor.effects_name][0].size > _MOST_SAVED_EFFECTS:
+                del variables[factor.effects_name]
+        has_logs = not for_file or len(draws.g) * len(model.response) <= _MOST_SAVED_LOGS
+        logs, replicates = _on_training_rows(model, draws if has_logs else draws.take(slice(1)))
+        if not for_file:
+            groups["posterior_predictive"] = dataset({"y": (replicates, "row")})
         observed = model.response.astype(replicates.dtype)  # ArviZ tells classes by their type
         if model.family.is_partial:  # no row has a likelihood of its own, so there is no LOO
             observed, status = observed.T
             groups["constant_data"] = xr.Dataset({"y": ("row", status.astype(int))})
-        else:
+        elif has_logs:
             groups["log_likelihood"] = dataset({"y": (logs, "row")})
         groups["observed_data"] = xr.Dataset({"y": ("row", observed)})
     return xr.DataTree.from_dict({"posterior": dataset(variables, **coords)} | groups)

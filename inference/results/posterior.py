@@ -92,6 +92,10 @@ class Posterior(Predictor):
         """Draws, ready for ArviZ."""
 
     @abstractmethod
+    def _tree(self, for_file: bool) -> xr.DataTree:
+        """`idata` afresh, or the part of it that a file holds."""
+
+    @abstractmethod
     def _errors(self) -> dict[str, Array]:
         """mcse, ess and r_hat of every column, and whatever else `summary` should show."""
 
@@ -402,10 +406,14 @@ class Posterior(Predictor):
         return sets
 
     def save(self, path: PathLike) -> None:
-        """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data."""
+        """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data.
+
+        ArviZ's groups leave out a log likelihood of over 5 million numbers, and a factor's
+        effects of over 500,000. `bs.load(path).idata` has them all.
+        """
         from bayesieve.inference.results.storage import save
 
-        save(self, self.model, self.idata, path)
+        save(self, self.model, self._tree(for_file=True), path)
 
     def _leading(self, count: int) -> Ints:
         return np.argsort(-self.pip.to_numpy(), kind="stable")[:count]

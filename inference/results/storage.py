@@ -42,10 +42,9 @@ class Saved:
     arguments: dict[str, Any]
 
 
-def save(post: Any, model: Candidates, idata: xr.DataTree, path: PathLike) -> None:
-    """Write a result to `path`, which is replaced only once the new file is whole."""
+def save(post: Any, model: Candidates, tree: xr.DataTree, path: PathLike) -> None:
+    """Add a result to ArviZ's `tree`, and replace `path` by it once the new file is whole."""
     named = _contents(post, model)
-    tree = idata.drop_nodes("posterior_predictive", errors="ignore")  # `load` draws them again
     tree[_GROUP] = xr.Dataset(
         {key: ([f"{key}_{axis}" for axis in range(a.ndim)], a) for key, a in named.items()},
         attrs={"format": FORMAT, "version": version("bayesieve")},

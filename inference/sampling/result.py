@@ -134,9 +134,14 @@ class SampledPosterior(Posterior):
     @cached_property
     def idata(self) -> xr.DataTree:
         """The draws, ready for ArviZ. `included` and `coef` cover the 20 leading columns."""
+        return self._tree(for_file=False)
+
+    def _tree(self, for_file: bool) -> xr.DataTree:
         from bayesieve.inference.results.idata import to_idata
 
-        tree = to_idata(self.model, self._with_beta, self.run.chains, self._leading(LEADING))
+        tree = to_idata(
+            self.model, self._with_beta, self.run.chains, self._leading(LEADING), for_file
+        )
         if self.latent is not None:
             latent = self.latent.reshape(self.run.chains, self.run.draws, -1)
             tree["posterior"].dataset = tree["posterior"].dataset.assign(
