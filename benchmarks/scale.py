@@ -37,6 +37,27 @@ peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(json.dumps([sum(spent) / (4 * draws) * 1e3, int(peak) / 1024]))
 """
 
+_PEAK = """
+import re, sys, warnings
+import bayesieve as bs
+from designs import blocks_of_twenty
+
+def held(key):
+    return 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+def fit(X, y, groups):
+    model = bs.Model(X, y, family=sys.argv[1])
+    bs.sample(model, 100, tune=100, cores=2, random_seed=1, progressbar=False).summary()
+
+warnings.simplefilter("ignore")
+binary, (n, p) = sys.argv[1] != "gaussian", map(int, sys.argv[2:])
+for shape in (1000, 100), (50, 2100):  # to load the libraries and both kinds of kernel
+    fit(*blocks_of_twenty(*shape, binary))
+before = held("VmRSS")
+fit(*blocks_of_twenty(n, p, binary))
+print((held("VmHWM") - before) / (8 * n * p))
+"""
+
 
 def once(call):
     return timed(call, budget=1e-9)
@@ -107,6 +128,16 @@ def tenfold():
     return rows
 
 
+def peak_memory(shapes=((50, 500_000), (500, 50_000), (15_000, 1500), (250_000, 100))):
+    """Of model, four chains on two threads and summary, with the user's own X (Linux)."""
+    rows = []
+    for family in ("gaussian", "probit"):
+        for n, p in shapes:
+            ratio = float(python("-c", _PEAK, family, n, p))
+            rows.append(row(f"peak memory, {family}, {n:,} × {p:,}", "budget", ratio, 4, 1, "× X"))
+    return rows
+
+
 def new_processes():
     script = (
         "import bayesieve as bs; X, y, study = bs.datasets.breast_er();"
@@ -138,4 +169,4 @@ def new_processes():
     return rows
 
 
-DEFAULT = to_a_precision, tenfold, new_processes
+DEFAULT = to_a_precision, tenfold, peak_memory, new_processes

@@ -18,6 +18,9 @@ PERFECT = 1e-14
 _ROUNDING = 1e-14
 """A column is constant if its spread is below this share of its mean."""
 
+_RUN = 2**15
+"""Columns. A whole transcriptome is still one run."""
+
 _BLOCK_NUMBERS = 2**20
 """In one slice of `blocks`: more would leave the cache, and fewer show NumPy's overhead."""
 
@@ -140,6 +143,11 @@ def blocks(count: int, width: int) -> list[slice]:
     """Slices of `count` items of `width` numbers each, about a million numbers to a slice."""
     step = max(1, _BLOCK_NUMBERS // max(width, 1))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def column_runs(p: int) -> list[slice]:
+    """Slices of p columns, so short that dozens of numbers for each column take little memory."""
+    return [slice(start, min(start + _RUN, p)) for start in range(0, p, _RUN)]
 
 
 def product_design(

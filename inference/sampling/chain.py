@@ -93,6 +93,12 @@ class Chain:
         expansion = expansion or Expansion.of(target)
         return cls(rng, state, proposal, known, expansion, tallies, tune, intercept_centre=centre)
 
+    def fork(self) -> Chain:
+        """A copy that can draw on its own. It shares the arrays that drawing never writes to."""
+        tallies = copy.deepcopy(self.tallies) if self.tuned < self.tune else self.tallies
+        rng, state = copy.deepcopy((self.rng, self.state))
+        return replace(self, rng=rng, state=state, tallies=tallies)
+
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
         state, size = self.state, int((draw.subset >= 0).sum())
@@ -208,7 +214,7 @@ class Chain:
 
     def retuned(self, target: Target, visits: Floats, count: int) -> Chain:
         """A copy for which `count` more draws were tuning. `visits` are their shares by column."""
-        chain = copy.deepcopy(self)
+        chain = replace(self.fork(), tallies=copy.deepcopy(self.tallies))
         chain.tune = chain.tuned = self.tune + count
         chain.tallies.visits[:], chain.tallies.draws[:] = count * visits, count
         tables = tables_of(target, self.expansion) if len(self.expansion.weights) else None

@@ -5,6 +5,7 @@ import numpy as np
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.projection import column_runs
 
 _ALIKE, _LEAST_LEADER, _MOST_LEADERS = 0.5, 0.02, 400
 """A cluster is the columns that have this correlation with a leader of this probability."""
@@ -25,7 +26,10 @@ def clusters_of(target: Target, tables: Tables | None, pip: Floats) -> Ints:
         if kept[at]:
             kept[at + 1 :] &= ~alike[at, at + 1 :]
     leaders = leaders[kept]
-    likeness = np.abs(
-        own[kept] @ target.single.T if tables is None else tables.gram[leaders, : len(pip)]
-    )
-    return np.where(likeness.max(axis=0) > _ALIKE, leaders[likeness.argmax(axis=0)], NONE)
+    for some in column_runs(len(pip)):
+        likeness = np.abs(
+            own[kept] @ target.single[some].T if tables is None else tables.gram[leaders, some]
+        )
+        nearest = leaders[likeness.argmax(axis=0)]
+        clusters[some] = np.where(likeness.max(axis=0) > _ALIKE, nearest, NONE)
+    return clusters

@@ -164,7 +164,7 @@ def _by_arviz(series: Floats) -> tuple[Floats, Floats, Floats]:
 def _batch_means_error(subsets: Ints, p: int) -> Floats:
     length = max(1, subsets.shape[1] // _BATCHES)
     starts = range(0, subsets.shape[1] - length + 1, length)
-    batches = [
-        frequencies(chain[start : start + length], p) for chain in subsets for start in starts
-    ]
-    return np.asarray(np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1)))
+    seen, errors = np.unique(subsets[subsets >= 0]), np.zeros(p)  # the others never vary
+    batches = [frequencies(chain[at : at + length], p)[seen] for chain in subsets for at in starts]
+    errors[seen] = np.std(batches, axis=0) / np.sqrt(max(1, len(batches) - 1))
+    return errors

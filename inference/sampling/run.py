@@ -1,6 +1,5 @@
 """A run of several chains, as a value: to extend it and to resume it are the same step."""
 
-import copy
 import json
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -101,7 +100,7 @@ def _joined(earlier: tuple[Track, ...], later: tuple[Track, ...]) -> tuple[Track
 
 
 def _segment(problem: Problem, task: _Task) -> Track:
-    chain = copy.deepcopy(task.chain)  # a task may be interrupted, or run twice
+    chain = task.chain.fork()  # a task may be interrupted, or run twice
     target, moves = problem.under(task.weighting), problem.settings.moves
     if not problem.settings.keep_latent:
         return Track(chain, chain.draw(target, moves, task.draws, task.thin))
@@ -210,7 +209,7 @@ class Run:
         found = self.searched(problem).for_jumps()
         chains = (track.chain.retuned(target, visits, self.kept) for track in self.tracks)
         tracks = tuple(Track(replace(chain, explanations=found)) for chain in chains)
-        return replace(self, tracks=tracks, dropped=self.tracks)
+        return replace(self, tracks=tracks, dropped=_joined(self.tracks, tracks))
 
     def salvaged(self) -> Run:
         """The run with the draws that `retuned` gave up, until it has made as many again."""

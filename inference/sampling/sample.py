@@ -144,7 +144,8 @@ def sample(
             else:
                 run = Run.from_arrays(saved, rng)
             stages = stages_of(run, problem, bounded, show, draws, of_chains)
-            run, cut_short = supervise(run, stages, store, for_chains)
+            del run  # or the untuned chains would stay in memory to the end
+            run, cut_short = supervise(stages, store, for_chains)
         if is_untuned := run.kept < FEWEST_DRAWS:
             run = run.with_tuning_draws()
         elif cut_short == "time_limit" and draws and run.kept >= draws:

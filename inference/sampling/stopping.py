@@ -43,7 +43,7 @@ def stages_of(
     draws: int | None,
     precision: float | None,
 ) -> Iterator[Run]:
-    """The run after each segment, until it is done.
+    """The run as it is, and after each segment, until it is done.
 
     The clock sets the segments' length, which changes no draw. Checks and thinning come at fixed
     counts, so that a seed fixes where the run ends.
@@ -51,6 +51,7 @@ def stages_of(
     count = _FIRST_SEGMENT
     first = _FIRST_CHECK if conditional.pays(problem.under(run.weighting)) else _FIRST_COUNTED_CHECK
     needed, note = draws or first, ""  # for the progress bar
+    yield run
     while not (draws and run.kept >= draws):
         if precision and run.kept and run.kept == _next_check(run.kept - 1, first):
             subsets, found = terms_of(problem.target).held(run.subsets()), run.diagnosed(problem)
@@ -98,13 +99,13 @@ def _next_check(kept: int, first: int) -> int:
 
 
 def supervise(
-    run: Run, stages: Iterator[Run], store: Checkpoint, deadline: Deadline
+    stages: Iterator[Run], store: Checkpoint, deadline: Deadline
 ) -> tuple[Run, Stop | None]:
     """Follow the stages, keeping the checkpoint. Returns the last run, and what cut it short.
 
     Past the deadline it goes on only for want of any draws, until the stages raise `OutOfTime`.
     """
-    written = time.monotonic()
+    run, written = next(stages), time.monotonic()
     stopped: Stop | None = None
     try:
         for run in stages:

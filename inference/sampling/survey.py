@@ -8,6 +8,7 @@ from bayesieve.inference.kernels import density
 from bayesieve.inference.kernels.tabled.fit import Tables, large_effects
 from bayesieve.inference.kernels.types import State, Target
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.projection import column_runs
 
 _LEAST_LEFTOVER = 1e-5
 """Below this share of a column's sum of squares, single precision cannot tell what is left."""
@@ -44,34 +45,41 @@ def survey(
     theta = np.append(state.nuisance[target.companions], state.beta[:size])
     design, (slope, curve) = target.table[rows], np.empty((2, len(weights)))
     density.log_likelihood(target, state, density.linear_predictor(target, state), slope, curve)
-    if tables is None or not target.family.quadratic:
-        products = _from_the_rows(target, design, weights, noise * slope)
-    else:
-        products = _from_the_tables(target, tables, state, rows, theta)
 
     gram, precision = design[k:] @ design[k:].T, np.zeros((len(rows), len(rows)))
     precision[:k, :k] = noise * density.companion_precision(target, state)
     precision[k:, k:] = ridge * gram
     by_gram, by_metric = _whitener(gram), _whitener((design * weights) @ design.T + precision)
-    plain = by_gram @ products.plain[k:]
-    cross = by_metric @ products.weighted + ridge * by_metric[:, k:] @ products.plain[k:]
     step = by_metric @ (noise * design @ slope - precision @ theta)
-    slopes = products.slopes - ridge * theta[k:] @ products.plain[k:] - step @ cross
-    leftover = 1 - np.einsum("dp,dp->p", plain, plain)
-    curvature = products.squares + ridge - np.einsum("dp,dp->p", cross, cross)
-
-    # Opening a slot frees the direction that only its column spans. An empty one frees none.
     own_gram, own_metric = np.linalg.norm(by_gram, axis=0), np.linalg.norm(by_metric, axis=0)[k:]
-    freed, freed_plain = np.zeros((2, 1 + len(places), target.columns))
-    freed[1:] = (by_metric[:, k + places] / own_metric[places]).T @ cross
-    freed_plain[1:] = (by_gram[:, places] / own_gram[places]).T @ plain
     lost = np.append(0, (theta + step @ by_metric)[k + places] / own_metric[places])
-    left, curves = leftover + freed_plain**2, curvature + freed**2
-    enters = (left > _LEAST_LEFTOVER) & (curves > ridge * left)
-    left, curves = np.where(enters, left, 1), np.where(enters, curves, 1)
-    fit = (slopes + lost[:, None] * freed) ** 2 / (noise * curves)
-    evidence = np.where(enters, (fit + np.log(ridge * left / curves)) / 2, -np.inf)
-    leftover, curvature = leftover * enters[0], curvature * enters[0]
+
+    def tried(products: _Products) -> tuple[Floats, Floats, Floats]:
+        plain = by_gram @ products.plain[k:]
+        cross = by_metric @ products.weighted + ridge * by_metric[:, k:] @ products.plain[k:]
+        slopes = products.slopes - ridge * theta[k:] @ products.plain[k:] - step @ cross
+        leftover = 1 - np.einsum("dp,dp->p", plain, plain)
+        curvature = products.squares + ridge - np.einsum("dp,dp->p", cross, cross)
+
+        # Opening a slot frees the direction that only its column spans. An empty one frees none.
+        freed, freed_plain = np.zeros((2, 1 + len(places), len(slopes)))
+        freed[1:] = (by_metric[:, k + places] / own_metric[places]).T @ cross
+        freed_plain[1:] = (by_gram[:, places] / own_gram[places]).T @ plain
+        left, curves = leftover + freed_plain**2, curvature + freed**2
+        enters = (left > _LEAST_LEFTOVER) & (curves > ridge * left)
+        left, curves = np.where(enters, left, 1), np.where(enters, curves, 1)
+        fit = (slopes + lost[:, None] * freed) ** 2 / (noise * curves)
+        evidence = np.where(enters, (fit + np.log(ridge * left / curves)) / 2, -np.inf)
+        return evidence, leftover * enters[0], curvature * enters[0]
+
+    if tables is None or not target.family.quadratic:
+        evidence = np.empty((1 + len(places), target.columns))
+        leftover, curvature = np.empty((2, target.columns))
+        for some in column_runs(target.columns):
+            products = _from_the_rows(target.single[some], design, weights, noise * slope)
+            evidence[:, some], leftover[some], curvature[some] = tried(products)
+    else:
+        evidence, leftover, curvature = tried(_from_the_tables(target, tables, state, rows, theta))
     leftover[rows[k:]], curvature[rows[k:]] = own_gram**-2, own_metric**-2
     return Survey(evidence, leftover, curvature, curve)
 
@@ -82,8 +90,8 @@ def _whitener(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix + ridge)))
 
 
-def _from_the_rows(target: Target, design: Floats, weights: Floats, slope: Floats) -> _Products:
-    unit, single = float(np.abs(slope).max()) or 1.0, target.single
+def _from_the_rows(single: Floats, design: Floats, weights: Floats, slope: Floats) -> _Products:
+    unit = float(np.abs(slope).max()) or 1.0
     if np.ptp(weights) < _LEAST_LEFTOVER:
         found = np.vstack([design, slope / unit]).astype(np.float32) @ single.T
         squares = np.full(len(single), weights[0])

@@ -209,11 +209,12 @@ def _survey(
     else:
         found = survey(target, old.weights, state, rng.permutation(size)[:_SURVEYED], tables)
         found = found._replace(evidence=found.evidence[int(not has_room) :])
-    odds = found.evidence[np.isfinite(found.evidence).any(axis=1)] + target.prior.by_column
-    if len(odds):  # also flattened, so that the rivals of a clear winner are proposed too
-        flattened = softmax(odds / 2, axis=1)
-        sharp = flattened**2 / (flattened**2).sum(axis=1, keepdims=True)
-        tallies.conditional[:] += (sharp + flattened).mean(axis=0)
+    slots = [slot for slot in found.evidence if np.isfinite(slot).any()]
+    total = np.zeros(len(tallies.conditional))
+    for slot in slots:  # also flattened, so that the rivals of a clear winner are proposed too
+        flattened = softmax((slot + target.prior.by_column) / 2)
+        total += flattened**2 / (flattened**2).sum() + flattened
+    tallies.conditional[:] += total / max(len(slots), 1)
     tallies.entered[:] += found.leftover > 0
     tallies.leftover[:] += found.leftover
     tallies.curvature[:] += found.curvature

@@ -7,9 +7,10 @@ import pandas as pd
 
 from bayesieve.models.checks import InputError, listing
 from bayesieve.models.inputs.labels import positions, unified
+from bayesieve.models.inputs.memory import check_memory
 
 MAX_CELLS = 500_000_000
-"""The largest table taken, in rows times columns. A fit needs about 20 bytes a cell."""
+"""The largest table taken, in rows times columns. `check_memory` may refuse a smaller X."""
 
 
 def check_cells(name: str, rows: int, columns: int) -> None:
@@ -43,6 +44,8 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
         raise InputError(f"{name} must be fixed data, not a PyMC variable such as pm.Data.")
     if len(shape := getattr(table, "shape", ())) == 2:
         check_cells(name, *shape)
+        if name == "X":
+            check_memory(*shape)
     if hasattr(table, "obs_names"):
         table = pd.DataFrame(_annotated_values(name, table), table.obs_names, table.var_names)
     elif library == "polars":

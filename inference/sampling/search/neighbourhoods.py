@@ -30,7 +30,7 @@ class Neighbourhoods:
     def of(cls, pool: Pool) -> Neighbourhoods:
         """It costs one Gram matrix of the pool."""
         lengths = np.sqrt(np.maximum(pool.squares, LEAST_LEFTOVER))
-        unit = (pool.whitened / lengths[:, None]).astype(np.float32)
+        unit = pool.in_single(np.arange(len(lengths)), lengths)
         correlations = unit @ unit.T
         np.fill_diagonal(correlations, 0)
         closest = np.maximum(correlations.max(axis=1), -correlations.min(axis=1))

@@ -7,7 +7,7 @@ does alone. Among many more columns than rows, no ridge regression sees either.
 import numpy as np
 
 from bayesieve.models.checks import Floats, Ints
-from bayesieve.models.projection import blocks
+from bayesieve.models.projection import blocks, column_runs
 
 MOST_FOR_PRODUCTS = 5000
 """The search of all products is quadratic, so it covers no more columns than this."""
@@ -41,7 +41,8 @@ def _near_twins(design: Floats) -> tuple[Ints, Floats]:
     Near-twins fall on the same side of most random planes, so sorting by side puts them together.
     """
     (p, n), rng = design.shape, np.random.default_rng(0)
-    sides = rng.standard_normal((_PLANES, n), np.float32) @ design.T > 0
+    planes = rng.standard_normal((_PLANES, n), np.float32)
+    sides = np.hstack([planes @ design[some].T > 0 for some in column_runs(p)])
     codes = np.packbits(sides.T.copy(), axis=1).view(np.uint64)[:, 0]
     partner, distance = np.arange(p), np.full(p, _PLANES)
     for turn in np.linspace(0, _PLANES, _SORTINGS, endpoint=False).astype(np.uint64):

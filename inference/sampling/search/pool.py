@@ -14,6 +14,7 @@ from bayesieve.inference.kernels.density import effect_precision, linear_predict
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.projection import blocks
 
 _LOOSER = 10.0
 """The effects' variances count this many times, as a better fit would leave them in σ² units."""
@@ -37,19 +38,29 @@ class Pool:
         """The problem on these columns, with weights that average 1."""
         weights = np.maximum(empty.weights, _LEAST_WEIGHT * empty.weights.mean())
         response = linear_predictor(target, empty.state) - target.offset + empty.slope / weights
-        plain, unit = target.table[columns], weights.mean()
-        both = np.vstack([plain, response])
-        both *= np.sqrt(weights / unit)
+        unit, n = weights.mean(), len(response)
+        plain = target.table[slice(target.columns) if len(columns) == target.columns else columns]
         nuisance = _nuisance(target, empty, np.sqrt(weights / unit), unit * empty.state.noise[0])
+        both = np.zeros((len(columns) + 1, nuisance.shape[0]))
+        both[:-1, :n], both[-1, :n] = plain, response
+        both[:, :n] *= np.sqrt(weights / unit)
         if nuisance.shape[1]:
-            both = np.hstack([both, np.zeros((len(both), nuisance.shape[0] - len(response)))])
             if isinstance(nuisance, np.ndarray):
                 basis = np.linalg.qr(nuisance)[0]
-                both -= both @ basis @ basis.T
+                loadings = both @ basis
+                for some in blocks(*both.shape):
+                    both[some] -= loadings[some] @ basis.T
             else:
                 normal = splu((nuisance.T @ nuisance).tocsc())
                 both -= (nuisance @ normal.solve(nuisance.T @ both.T)).T
         return cls(columns, plain, both[:-1], np.vecdot(both[:-1], both[:-1]), both[-1])
+
+    def in_single(self, positions: Ints, lengths: Floats) -> Floats:
+        """These columns of `whitened` over these lengths, with no copy in double precision."""
+        scaled = np.empty((len(positions), len(self.response)), np.float32)
+        for some in blocks(*scaled.shape):
+            scaled[some] = self.whitened[positions[some]] / lengths[some, None]
+        return scaled
 
     def positions(self, columns: Ints) -> Ints:
         """Where these columns are in the pool."""

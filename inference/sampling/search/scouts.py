@@ -60,8 +60,7 @@ def sparse_learning(pool: Pool, allowed: Ints, most: int) -> Ints:
     active = allowed[pool.squares[allowed] > LEAST_LEFTOVER]
     if not len(active) or not pool.response.any():
         return active[:most]
-    scales = np.sqrt(pool.squares[active])[:, None]
-    design = (pool.whitened[active] / scales).astype(np.float32)
+    design = pool.in_single(active, np.sqrt(pool.squares[active]))
     y = (pool.response / np.linalg.norm(pool.response)).astype(np.float32)
     variances, noise, steps = np.full(len(active), 1 / len(active)), 0.1 / len(y), 0
     gram = None
@@ -88,7 +87,8 @@ def elimination(pool: Pool, allowed: Ints, most: int) -> Ints:
     With hardly any ridge, it sees columns that matter by a slight difference among them.
     """
     active = allowed[pool.squares[allowed] > LEAST_LEFTOVER]
-    design = pool.whitened[active] / np.sqrt(pool.squares[active])[:, None]
+    design = pool.whitened[active]
+    design /= np.sqrt(pool.squares[active])[:, None]
     gram, moments = design @ design.T, design @ pool.response
     while len(active) > most:
         mean, used = _ridge_by_columns(gram, moments, np.ones(len(active)), _SLIGHT_RIDGE)

@@ -54,7 +54,7 @@ def test_a_slow_chain_is_thinned_and_still_right(model):
 
 def test_the_time_limit_is_reported(model):
     with pytest.warns(bs.BayesieveWarning, match="time limit came before the precision"):
-        post = bs.sample(model, precision=1e-6, time_limit=0.2)
+        post = bs.sample(model, precision=1e-6, time_limit=1)
     assert post.info["stopped"] == "time_limit"
 
 

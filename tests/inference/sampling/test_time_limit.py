@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from functools import cache
 
 import numpy as np
 import pytest
@@ -23,10 +24,16 @@ def model():
     return model
 
 
+@cache
+def with_knowledge():
+    model = bs.Linear(*problem()[:2], knowledge=bs.MRF(GRAPH))
+    bs.sample(model, 20, tune=20)  # to load the kernels
+    return model
+
+
 @pytest.fixture
 def endless_weighing(monkeypatch):
-    model = bs.Linear(*problem()[:2], knowledge=bs.MRF(GRAPH))
-    bs.sample(model, 20, tune=20)
+    model = with_knowledge()
     monkeypatch.setattr(strength, "_DRAWS", 10**9)
     return model
 
