@@ -85,6 +85,7 @@ def _averaged(target: Target, draws: Draws, chains: int) -> Conditionals:
         neighbours = Neighbours(target, tables, counted)
         few = np.linspace(0, count - 1, max(_FEWEST_SURVEYED, count // _DRAWS_PER_SURVEYED))
         leading = np.arange(p)
+        pip: Floats
         pip, error, peak = np.zeros((3, p))
         if p > _MOST_LEADING:
             pip, error, peak = _surveyed(neighbours, draws.take(np.unique(few.astype(int))))

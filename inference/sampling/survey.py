@@ -72,6 +72,9 @@ def survey(
         evidence = np.where(enters, (fit + np.log(ridge * left / curves)) / 2, -np.inf)
         return evidence, leftover * enters[0], curvature * enters[0]
 
+    evidence: Floats
+    leftover: Floats
+    curvature: Floats
     if tables is None or not target.family.quadratic:
         evidence = np.empty((1 + len(places), target.columns))
         leftover, curvature = np.empty((2, target.columns))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bayesieve.inference.sampling.search.pool import Pool
-from bayesieve.models.checks import Floats, Ints
+from bayesieve.models.checks import Array, Floats, Ints
 
 LEAST_LEFTOVER = 1e-8
 """Scouts pass over a column of which the others leave less, to keep their algebra stable."""
@@ -60,7 +60,7 @@ def sparse_learning(pool: Pool, allowed: Ints, most: int) -> Ints:
     active = allowed[pool.squares[allowed] > LEAST_LEFTOVER]
     if not len(active) or not pool.response.any():
         return active[:most]
-    design = pool.in_single(active, np.sqrt(pool.squares[active]))
+    design: Array = pool.in_single(active, np.sqrt(pool.squares[active]))
     y = (pool.response / np.linalg.norm(pool.response)).astype(np.float32)
     variances, noise, steps = np.full(len(active), 1 / len(active)), 0.1 / len(y), 0
     gram = None

@@ -46,7 +46,8 @@ def test_working_in_parts_changes_no_draw_and_no_estimate(monkeypatch):
 
 
 def test_a_file_leaves_out_only_what_is_large_and_load_rebuilds_it(monkeypatch, tmp_path):
-    post = bs.sample(bs.Linear(*problem()), 200, tune=50, random_seed=0)
+    X, y, groups = problem()
+    post = bs.sample(bs.Linear(X, y, groups=groups), 200, tune=50, random_seed=0)
     effects = post.model.factors[0].effects_name
     post.save(tmp_path / "small.nc")
     small = az.from_netcdf(tmp_path / "small.nc")
