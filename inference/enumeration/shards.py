@@ -12,7 +12,14 @@ from bayesieve.inference.enumeration.layout import Layout
 from bayesieve.inference.enumeration.limits import fills_cube, visited_sizes
 from bayesieve.inference.enumeration.scores import MAX_COVERED, MAX_TABULATED, Scorer
 from bayesieve.inference.enumeration.subsets import Block, Cube, Growth, Listed, Plan, count_subsets
-from bayesieve.inference.enumeration.tally import Tally, plain_tally, scored_tally, together
+from bayesieve.inference.enumeration.tally import (
+    NOTHING,
+    Tally,
+    plain_tally,
+    scaled_tally,
+    scored_tally,
+    together,
+)
 from bayesieve.models.checks import Floats
 from bayesieve.models.model import Regression
 
@@ -89,7 +96,17 @@ class Enumeration:
     def tallies(self, block: Block) -> list[Tally]:
         """One tally for each source of knowledge, or a single one if there is none."""
         shape = len(self.model.columns), self.model.sizes[-1]
-        log_prior = block.log_prior(self.model.subset_prior)
+        prior = self.model.subset_prior
+        by_size_alone = not (self.scorers or prior.by_column.any())
+        if (
+            by_size_alone
+            and isinstance(self.evidence, LinearEvidence)
+            and (found := self.evidence.relative(block))
+        ):
+            peak = found[0] + prior.by_size[block.sizes.item()]
+            if peak > NOTHING:
+                return [scaled_tally(block, peak, found[1], *shape)]
+        log_prior = block.log_prior(prior)
         log_mass = self.evidence(block)
         log_mass += log_prior
         if not self.scorers:

@@ -99,10 +99,11 @@ def _binomials(p: int, size: int) -> Ints:
 def combinations(p: int, size: int, start: int, stop: int) -> Ints:
     """Subsets `start` to `stop` of one size, ordered by their last column, then the one before."""
     ranks, rows = np.arange(start, stop), np.empty((size, stop - start), np.intp)
-    for slot in reversed(range(size)):
+    for slot in reversed(range(1, size)):
         below = _binomials(p, slot + 1)
         rows[slot] = below.searchsorted(ranks, side="right") - 1
         ranks -= below[rows[slot]]
+    rows[:1] = ranks
     return rows.T
 
 

@@ -94,7 +94,11 @@ def plain_tally(block: Block, log_mass: Floats, p: int, largest: int) -> Tally:
     """The tally of a block without a score. It overwrites `log_mass`."""
     peak = float(log_mass.max(initial=NOTHING))
     log_mass -= peak
-    mass = np.exp(log_mass, out=log_mass)
+    return scaled_tally(block, peak, np.exp(log_mass, out=log_mass), p, largest)
+
+
+def scaled_tally(block: Block, peak: float, mass: Floats, p: int, largest: int) -> Tally:
+    """The same from masses in units of the largest, whose log is `peak`."""
     tail_sizes, head_sizes = (block.tails >= 0).sum(axis=1), (block.heads >= 0).sum(axis=1)
     each_size = np.arange(block.tails.shape[1] + 1)[:, None]
     by_tail_size = (each_size == tail_sizes).astype(float) @ mass

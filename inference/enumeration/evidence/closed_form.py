@@ -12,7 +12,11 @@ import numpy as np
 from bayesieve.inference.enumeration.evidence.bases import Bases, bases, nuisance_basis
 from bayesieve.inference.enumeration.evidence.gprior import GPrior
 from bayesieve.inference.enumeration.evidence.products import LARGEST_SIZE, ProductFit, Samples
-from bayesieve.inference.enumeration.evidence.schur import Extensions, SchurTree
+from bayesieve.inference.enumeration.evidence.schur import (
+    Extensions,
+    SchurTree,
+    unexplained_by_stems,
+)
 from bayesieve.inference.enumeration.subsets import Block
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.model import Regression
@@ -46,7 +50,19 @@ class LinearEvidence:
         """(T, H): the log Bayes weighted; -inf for a dependent subset."""
         if not block.tails.size:
             return np.zeros((1, 1))
+        if block.repeats is not None:
+            return self._logs(block, unexplained_by_stems(self.vectors, block))
         return self._logs(block, self._fit(block).unexplained)
+
+    def relative(self, block: Block) -> tuple[float, Floats] | None:
+        """`GPrior.relative` for a block of one size, with 0 at repeats; None where that fails."""
+        if block.repeats is None or self.model.interactions or not self.prior.is_a_power:
+            return None
+        if (size := block.sizes.item()) > self.model.sizes[-1]:
+            return None
+        unexplained = unexplained_by_stems(self.vectors, block)
+        np.putmask(unexplained, block.repeats, np.inf)
+        return self.prior.relative(size, unexplained)
 
     def moments(self, block: Block, log_rest: Floats) -> Floats:
         """(2, p): the block's part of the first two moments of the coefficients."""

@@ -8,13 +8,16 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from bayesieve.inference.enumeration.tally import log_sum_exp
+from bayesieve.inference.enumeration.tally import NOTHING, log_sum_exp
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.model import Regression
 from bayesieve.models.slabs import Slab
 
 PERFECT = 1e-14
 """Under a mixture, a fit counts as leaving at least this share; less is rounding."""
+
+_MOST_MULTIPLIED = 256
+"""Degrees of freedom from which a power takes too many steps to beat a log and an exp."""
 
 _KNOTS = 600
 """Of the cubics in a fit's R², which then miss the quadrature by under 1e-6."""
@@ -71,6 +74,33 @@ class GPrior:
             np.putmask(logs, dependent, -np.inf)
         return logs
 
+    @property
+    def is_a_power(self) -> bool:
+        """Whether `relative` applies."""
+        return not self.slab.is_learned and self.m in range(2, _MOST_MULTIPLIED)
+
+    def relative(self, rank: int, unexplained: Floats) -> tuple[float, Floats]:
+        """The largest log Bayes factor, and each factor in units of that; 0 for NaN and inf.
+
+        A few squarings take far less time than a log and an exp. It overwrites `unexplained`.
+        """
+        if not (lowest := unexplained.min()) >= 0:
+            np.putmask(unexplained, np.isnan(unexplained), np.inf)
+            lowest = np.maximum(unexplained, 0, out=unexplained).min()
+        if lowest == np.inf:
+            return NOTHING, np.zeros_like(unexplained)
+        unexplained += 1 / self.slab.start
+        ratio = np.divide(lowest + 1 / self.slab.start, unexplained, out=unexplained)
+        whole, half = divmod(int(self.m), 2)
+        factors = ratio.copy()
+        for bit in f"{whole:b}"[1:]:
+            factors *= factors
+            if bit == "1":
+                factors *= ratio
+        if half:
+            factors *= np.sqrt(ratio, out=ratio)
+        return self.log_bayes_factor(np.array([rank]), np.array([lowest])).item(), factors
+
     def moments(self, rank: Ints, unexplained: Floats) -> tuple[Floats, Floats, Floats]:
         """The posterior means of s, s² and sσ², with s = g/(1+g) and y at length 1."""
         if self.slab.is_learned:
@@ -84,13 +114,18 @@ class GPrior:
         return first, second, spread
 
     def _interpolated(self, which: int, rank: Ints, unexplained: Floats) -> Floats:
-        position = np.log1p(-self.m / 2 * np.log(np.fmin(np.fmax(unexplained, PERFECT), 1)))
+        position = np.fmax(unexplained, PERFECT)
+        np.log(np.minimum(position, 1, out=position), out=position)
+        position *= -self.m / 2
+        position += 1
+        np.log(position, out=position)  # log1p is far slower, and only absolute errors matter
         position *= 1 / _knot_step(self.m)
         knot = position.astype(np.intp)
         position -= knot
         lowest, highest = np.minimum([rank.min(), rank.max()], self.largest_rank).tolist()
         cubics = np.hstack([_cubics(self, r)[which] for r in range(lowest, highest + 1)])
-        knot += (np.minimum(rank, highest) - lowest) * (_KNOTS + 1)
+        if lowest < highest:
+            knot += (np.minimum(rank, highest) - lowest) * (_KNOTS + 1)
         values = cubics[3].take(knot)
         for power in (2, 1, 0):
             values *= position

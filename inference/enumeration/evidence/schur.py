@@ -5,10 +5,12 @@ axis. A subset's fit is the share of y that it leaves unexplained, or NaN if it 
 """
 
 import threading
+from itertools import pairwise
+from math import comb
 
 import numpy as np
 
-from bayesieve.inference.enumeration.subsets import Block, used_columns
+from bayesieve.inference.enumeration.subsets import Block, combinations, used_columns
 from bayesieve.models.checks import Floats
 from bayesieve.models.projection import DEPENDENT
 
@@ -17,6 +19,9 @@ _ROW_BY_ROW = 6
 
 _PADDING = 8
 """Numbers between a tree's rows, whose lengths are powers of 2, to spread them over the cache."""
+
+_HEADS_PER_STEM, _CELLS_PER_STEP = 2, 2000
+"""From these on, sharing the stems' factors saves more than its further calls cost."""
 
 _scratch = threading.local()
 
@@ -129,7 +134,7 @@ class Extensions:
         np.subtract((tails @ vectors[-1])[:, None], cross, out=cross)
         self.last = cross / self.pivots
         cross *= self.last
-        self.unexplained = np.subtract(1 - (on_y**2).sum(axis=0), cross, out=cross)
+        self.unexplained: Floats = np.subtract(1 - (on_y**2).sum(axis=0), cross, out=cross)
 
     def sums(self, weights: Floats, spreads: Floats, p: int) -> tuple[Floats, Floats]:
         """As `SchurTree.sums`, by back substitution."""
@@ -153,3 +158,38 @@ class Extensions:
             np.bincount(columns, np.append(base - shift, mean.sum(axis=1)), p),
             np.bincount(columns, np.append(second, square.sum(axis=1)), p),
         )
+
+
+def unexplained_by_stems(vectors: Floats, block: Block) -> Floats:
+    """`Extensions.unexplained`, with one factor for heads that differ only in the last column.
+
+    A head without that column is its stem. Heads with the same last column lie together, and their
+    stems are the first subsets in the order of `combinations`, so each step works on slices.
+    """
+    (T, H), k, p = block.shape, block.heads.shape[1], len(vectors) - 1
+    if k < 2:
+        return Extensions(vectors, block).unexplained
+    first, last = block.heads[[0, -1], -1].tolist()
+    if _HEADS_PER_STEM * comb(last, k - 1) > H or _CELLS_PER_STEP * (last - first) > T * H:
+        return Extensions(vectors, block).unexplained
+    stems, later = combinations(p, k - 1, 0, comb(last, k - 1)), np.arange(first, p)[:, None]
+    one = Extensions(vectors, Block(stems, later, block.sizes - 1, later <= stems[:, -1]))
+    on_later, crosses = one.factor[:, k:], one.last * one.pivots
+    gram = vectors[first : last + 1] @ vectors[first:p].T
+    unexplained = np.empty((T, H))
+    ends = block.heads[:, -1].searchsorted(np.arange(first - 1, last + 1), side="right").tolist()
+    for at, (start, stop) in enumerate(pairwise(ends)):
+        skipped = 0 if at else comb(first, k - 1) - stop  # the block may begin within a run
+        own, tails = slice(skipped, skipped + stop - start), slice(at + 1, None)
+        row = np.einsum("ch,cth->th", on_later[:, at, own], on_later[:, tails, own])
+        np.subtract(gram[at, tails, None], row, out=row)
+        cross = row * one.last[at, own]
+        np.subtract(crosses[tails, own], cross, out=cross)
+        row *= row
+        row *= 1 / one.pivots[at, own]
+        pivots = _checked(np.subtract(one.pivots[tails, own], row, out=row))
+        cross *= cross
+        cross /= pivots
+        unexplained[:at, start:stop] = 1  # repeats
+        np.subtract(one.unexplained[at, own], cross, out=unexplained[at:, start:stop])
+    return unexplained
