@@ -29,7 +29,13 @@ UNREADABLE = (OSError, KeyError, ValueError, TypeError, RuntimeError)
 """What a damaged or foreign file may raise."""
 
 _GROUP = "bayesieve"
-_PACKED: dict[str, Any] = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
+_PACKED: dict[str, Any] = {
+    "zlib": True,
+    "complevel": 1,
+    "shuffle": True,
+    "fletcher32": True,
+    "_FillValue": None,
+}
 
 
 @dataclass(frozen=True)

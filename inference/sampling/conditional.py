@@ -86,6 +86,8 @@ def _averaged(target: Target, draws: Draws, chains: int) -> Conditionals:
         few = np.linspace(0, count - 1, max(_FEWEST_SURVEYED, count // _DRAWS_PER_SURVEYED))
         leading = np.arange(p)
         pip: Floats
+        error: Floats
+        peak: Floats
         pip, error, peak = np.zeros((3, p))
         if p > _MOST_LEADING:
             pip, error, peak = _surveyed(neighbours, draws.take(np.unique(few.astype(int))))

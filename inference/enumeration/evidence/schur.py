@@ -170,7 +170,8 @@ def unexplained_by_stems(vectors: Floats, block: Block) -> Floats:
     if k < 2:
         return Extensions(vectors, block).unexplained
     first, last = block.heads[[0, -1], -1].tolist()
-    if _HEADS_PER_STEM * comb(last, k - 1) > H or _CELLS_PER_STEP * (last - first) > T * H:
+    pays = _HEADS_PER_STEM * comb(last, k - 1) <= H and _CELLS_PER_STEP * (last - first) <= T * H
+    if first == last or not pays:
         return Extensions(vectors, block).unexplained
     stems, later = combinations(p, k - 1, 0, comb(last, k - 1)), np.arange(first, p)[:, None]
     one = Extensions(vectors, Block(stems, later, block.sizes - 1, later <= stems[:, -1]))
