@@ -21,7 +21,7 @@ _REPLICATE_SEED = 20_120_511
 """Fixed, so that a loaded result has the same replicates; unusual, so that no fit shares it."""
 
 _MOST_SAVED_LOGS, _MOST_SAVED_EFFECTS = 5_000_000, 500_000
-"""Numbers of the log likelihood (about 17 MB), and of a factor's effects (4 MB), in a file. They
+"""Numbers of the log likelihood (about 17 MB), and of the random effects (4 MB), in a file. They
 are there for ArviZ alone: `load` rebuilds both."""
 
 
@@ -65,8 +65,8 @@ def to_idata(
         if not model.interactions:
             variables |= _for_pymc(model, draws, beta)
             coords["slot"] = np.arange(beta.shape[1])
-        for factor in model.factors:
-            if for_file and variables[factor.effects_name][0].size > _MOST_SAVED_EFFECTS:
+        if for_file and draws.effects.size > _MOST_SAVED_EFFECTS:
+            for factor in model.factors:
                 del variables[factor.effects_name]
         has_logs = not for_file or len(draws.g) * len(model.response) <= _MOST_SAVED_LOGS
         logs, replicates = _on_training_rows(model, draws if has_logs else draws.take(slice(1)))

@@ -408,7 +408,7 @@ class Posterior(Predictor):
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bs.load` and ArviZ open. It holds the training data.
 
-        ArviZ's groups leave out a log likelihood of over 5 million numbers, and a factor's
+        ArviZ's groups leave out a log likelihood of over 5 million numbers, and random
         effects of over 500,000. `bs.load(path).idata` has them all.
         """
         from bayesieve.inference.results.storage import save
