@@ -3,11 +3,14 @@
 import hashlib
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from pathlib import Path
+from types import FunctionType
 from typing import Any, cast
 
 import numba
+
+from bayesieve.inference.kernels.linking import PartOfACaller
 
 # Sums may be reordered, so that they vectorise, but infinities keep their meaning.
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
@@ -19,12 +22,32 @@ _SOURCES = sorted(
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
-def _compiled[F: Callable[..., Any]](function: F, **options: bool | str) -> F:
+class _Kernel:
+    """A function with two compiled forms, each made when first needed.
+
+    Python calls one, which is kept on disk. The other is a part of the kernels that call it.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: bool | str) -> None:
+        self.entry = _cached_if_possible(partial(_jit, function, "entry", **options))
+        part = _jit(
+            function, "part", no_cpython_wrapper=True, pipeline_class=PartOfACaller, **options
+        )
+        update_wrapper(self, function)
+        # What numba reads of a function that a kernel calls. The type holds it only weakly.
+        self._numba_type_, self._part = numba.typeof(part), part
+        self.targetoptions, self.py_func = part.targetoptions, part.py_func
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.entry(*arguments)
+
+
+def _jit(function: Callable[..., Any], form: str, **options: Any) -> Any:
+    own = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     # numba keys its cache on a function's own file, and misses changes in the kernels it calls.
-    function.__qualname__ += f"_{_VERSION}"
+    own.__qualname__ = f"{function.__qualname__}_{form}_{_VERSION}"
     options |= {"nogil": True, "no_cfunc_wrapper": True}
-    jit = partial(numba.njit, function, fastmath=_FAST, error_model="numpy", **options)
-    return cast(F, _cached_if_possible(jit))
+    return numba.njit(own, fastmath=_FAST, error_model="numpy", **options)
 
 
 def _cached_if_possible(jit: Callable[..., Any]) -> Any:
@@ -47,17 +70,17 @@ def _say_uncached() -> None:
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function. It releases the GIL, so chains run on threads and share X."""
-    return _compiled(function, _nrt=True)
+    return cast(F, _Kernel(function, _nrt=True))
 
 
 def hot[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, and so needs no reference counting."""
-    return _compiled(function, _nrt=False)
+    return cast(F, _Kernel(function, _nrt=False))
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """As `hot`, for a function that is compiled anew into each caller."""
-    return _compiled(function, _nrt=False, inline="always")
+    return cast(F, _Kernel(function, _nrt=False, inline="always"))
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

@@ -85,16 +85,13 @@ def _at_zero(target: Target, state: State, subset: Ints, g: float) -> Laplace:
 
 
 @kernel
-def approximate(target: Target, state: State, subset: Ints, g: float) -> tuple[Laplace, float]:
-    """The approximation, by Newton's method from 0; and `log_kernel` at its mode."""
-    return approximate_from(target, state, subset, g, state.beta[:0])
-
-
-@kernel
-def approximate_from(
+def approximate(
     target: Target, state: State, subset: Ints, g: float, start: Floats
 ) -> tuple[Laplace, float]:
-    """`approximate`, from these first entries of θ."""
+    """The approximation, by Newton's method; and `log_kernel` at its mode.
+
+    θ starts at 0, but for the first entries that `start` gives. A move must give none.
+    """
     fit = _at_zero(target, state, subset, g)
     linalg.copy(fit.mode[: len(start)], start)
     if fit.log_slab_constant == -math.inf:

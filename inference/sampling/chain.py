@@ -246,7 +246,8 @@ class Chain:
             subset = terms.columns(held)
             for mine, fitted in zip(self.state, fit.state, strict=True):
                 mine[:] = fitted
-            mode = laplace.approximate(target, self.state, subset, self.state.g[0])[0].mode
+            g, zero = self.state.g[0], np.empty(0)
+            mode = laplace.approximate(target, self.state, subset, g, zero)[0].mode
             laplace.place(target, self.state, subset, mode)
 
     def to_arrays(self) -> dict[str, Array]:

@@ -128,7 +128,7 @@ def from_shares(
 def untuned(target: Target, state: State) -> Proposal:
     """Columns in proportion to their prior odds, and the curvature of the fit without any."""
     share = softmax(target.prior.by_column)
-    empty = laplace.approximate(target, state, state.subset[:0], state.g[0])[0]
+    empty = laplace.approximate(target, state, state.subset[:0], state.g[0], np.empty(0))[0]
     weights = evened(empty.curve * state.noise[0])
     proposal = from_shares(target, share, np.ones(len(share)))._replace(
         size=float(len(terms_of(target).held(state.subset[: state.size[0]]))),

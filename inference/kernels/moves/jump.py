@@ -192,10 +192,11 @@ def try_fitted(
     """As `try_subset`, with θ proposed from its normal approximation."""
     if log_ratio == -math.inf or len(subset) >= len(state.subset):
         return
-    there, height = laplace.approximate(target, state, subset, g)
+    held, zero = state.subset[: state.size[0]], np.empty(0)
+    there, height = laplace.approximate(target, state, subset, g, zero)
     if height == -math.inf:
         return
-    here, height = laplace.approximate(target, state, state.subset[: state.size[0]], state.g[0])
+    here, height = laplace.approximate(target, state, held, state.g[0], zero)
     if height == -math.inf:
         return
     k, old, new = len(target.companions), np.empty(len(here.mode)), np.empty(len(there.mode))

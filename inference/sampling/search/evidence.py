@@ -97,7 +97,7 @@ class LaplaceEvidence:
         theta: Floats = np.empty(0)
         rounds = _ROUNDS if self.learns_g or len(growth) else 1
         for refits_left in reversed(range(_PARAMETER_ROUNDS if self.has_parameters else rounds)):
-            mode, height = laplace.approximate_from(table, state, rows, state.g[0], theta)
+            mode, height = laplace.approximate(table, state, rows, state.g[0], theta)
             theta = mode.mode
             if height == -np.inf:
                 return Mode(subset, terms, -np.inf, state, mode.slope, mode.curve)

@@ -89,8 +89,8 @@ def test_exact_integrates_the_parameter_out():
 def test_a_new_family_does_not_compile_the_sampler_again():
     for family in ("probit", "logit"):  # with a latent variable, and without
         bs.sample(bs.Model(*problem_in(family), family=family), 20, tune=20, chains=1)
-    compiled = list(sweep.advance.signatures)
+    compiled = list(sweep.advance.entry.signatures)
     for family in (*FAMILIES, NegativeBinomial()):
         data = problem_in(family if family in FAMILIES else "poisson")
         bs.sample(bs.Model(*data, family=family), 20, tune=20, chains=1)
-    assert compiled and sweep.advance.signatures == compiled
+    assert compiled and sweep.advance.entry.signatures == compiled
