@@ -1,6 +1,6 @@
 """From a promising subset to an explanation: one that no change of one column improves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Climber:
 
     evidence: LaplaceEvidence
     pool: Pool
+    _free_changes: dict[Mode, list[Ints]] = field(default_factory=dict)
 
     @property
     def options(self) -> Ints:
@@ -63,7 +64,7 @@ class Climber:
         pool, own, size = self.pool, self.pool.positions(fit.subset), len(fit.subset)
         by_size = np.append(self.evidence.by_size, -np.inf)
         odds = self.evidence.target.prior.by_column[pool.columns]
-        cross = pool.whitened[own] @ pool.whitened.T
+        cross = pool.products(own)
         inverse = np.linalg.inv(cross[:, own] + scouts.LEAST_LEFTOVER * np.eye(size))
         loadings, spread = inverse @ cross, inverse.diagonal()[:, None]
         leftover = np.maximum(pool.squares - (loadings * cross).sum(axis=0), 0)
@@ -99,6 +100,13 @@ class Climber:
         return fit
 
     def _changes(self, fit: Mode, barred: Ints | None) -> list[Ints]:
+        if barred is None or not len(barred):  # many climbs end at the same explanation
+            if fit not in self._free_changes:
+                self._free_changes[fit] = self._promising(fit, None)
+            return self._free_changes[fit]
+        return self._promising(fit, barred)
+
+    def _promising(self, fit: Mode, barred: Ints | None) -> list[Ints]:
         near, subset, columns = self.neighbours(fit), fit.subset, self.pool.columns
         if barred is not None:
             near.add[barred] = near.swap[:, barred] = -np.inf

@@ -8,7 +8,7 @@ import copy
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln
 
 from bayesieve.inference.kernels import laplace
 from bayesieve.inference.kernels.density import effect_precision
@@ -207,6 +207,10 @@ def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:
     filler += np.log(max((odds * terms.allows(np.arange(p)[:, None])).mean(), _PERFECT))
     needed, size = np.arange(largest + 1)[:, None], np.arange(prior.smallest, prior.largest + 1)
     extra = np.maximum(size - needed, 0)
-    ways = gammaln(p - needed + 1) - gammaln(extra + 1) - gammaln(p - size + 1)
-    logs = np.where(size >= needed, prior.by_size[size] + ways + extra * filler, -np.inf)
-    return np.asarray(logsumexp(logs, axis=1))
+    counts = np.arange(prior.largest + 1)
+    of_extra, of_size = counts * filler - gammaln(counts + 1), prior.by_size[size]
+    logs = np.where(size >= needed, of_extra[extra] + (of_size - gammaln(p - size + 1)), -np.inf)
+    top = logs.max(axis=1, keepdims=True).clip(min=np.finfo(float).min)
+    with np.errstate(divide="ignore"):
+        sums = np.log(np.exp(logs - top).sum(axis=1, keepdims=True)) + top
+    return np.asarray(sums + gammaln(p - needed + 1))[:, 0]

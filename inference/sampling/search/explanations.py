@@ -9,6 +9,7 @@ from bayesieve.inference.kernels.types import Explanations, State, Target
 from bayesieve.inference.sampling.blas import one_blas_thread
 from bayesieve.inference.sampling.search import pairs
 from bayesieve.inference.sampling.search.climb import Climber, heaviest
+from bayesieve.inference.sampling.search.compression import compressed
 from bayesieve.inference.sampling.search.evidence import LaplaceEvidence, Mode
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.inference.sampling.search.scouting import BEYOND_LUCK, SETS_CLIMBED, Scouting
@@ -62,7 +63,7 @@ def search(
     The state gives σ², the variances and the large factors' effects. Nothing here is random.
     """
     with one_blas_thread():
-        return _search(target, state, known, starts, scout)
+        return _search(compressed(target), state, known, starts, scout)
 
 
 def _search(
@@ -74,7 +75,7 @@ def _search(
     wanted = [*starts, *(terms.columns(one.options[one.options >= 0]) for one in known)]
     current = evidence(state.subset[: min(state.size[0], evidence.largest)])
     slopes = np.array([empty.slope, (current if current.log_density > -np.inf else empty).slope])
-    paired = _pairs(target, slopes[1], evidence.freedom) if scout else ([], [])
+    paired = _pairs(target, slopes[1], evidence.weighted_freedom) if scout else ([], [])
     columns = _screened(target, slopes, [*wanted, *paired[0]], scout)
     climber = (Climber if terms.is_plain else TermClimber)(
         evidence, Pool.of(target, empty, columns)
@@ -90,7 +91,7 @@ def _search(
     return SearchResult(climber, heaviest(fits), reached)
 
 
-def _pairs(target: Target, slope: Floats, freedom: int) -> tuple[list[Ints], list[Ints]]:
+def _pairs(target: Target, slope: Floats, freedom: float) -> tuple[list[Ints], list[Ints]]:
     """Pairs for the pool, and those worth a climb."""
     if target.prior.largest < 2:
         return [], []

@@ -25,6 +25,7 @@ class Neighbourhoods:
     unit: Floats  # (P, rows): the pool's columns at length 1
     sets: Ints  # (H, 1 + neighbours): the column, then its neighbours
     recipes: Floats  # (H, 1 + neighbours): the weights that make what they leave of it, at length 1
+    added_rows: float  # that the pool's rows stand for, beyond their number
 
     @classmethod
     def of(cls, pool: Pool) -> Neighbourhoods:
@@ -41,7 +42,7 @@ class Neighbourhoods:
             sets = np.column_stack([sets, likeness.argmax(axis=1)])
         np.fill_diagonal(correlations, 1 + _ROUNDING)
         first = np.linalg.inv(correlations[sets[:, :, None], sets[:, None]].astype(float))[:, 0]
-        return cls(unit, sets, first / np.sqrt(np.abs(first[:, :1])))
+        return cls(unit, sets, first / np.sqrt(np.abs(first[:, :1])), pool.samples - unit.shape[1])
 
     def hiding(self, directions: Floats, least: float, count: int) -> Ints:
         """The sets whose column gains most z² beside its neighbours, if that is over `least`.
@@ -49,7 +50,8 @@ class Neighbourhoods:
         `directions` are orthonormal rows, such as a residual at length 1. Their z² add up.
         """
         rows = directions.shape[1]
-        z: Floats = self.unit[:, :rows] @ directions.T.astype(np.float32) * np.sqrt(rows)
+        z: Floats = self.unit[:, :rows] @ directions.T.astype(np.float32)
+        z = z * np.sqrt(rows + self.added_rows)
         beside = np.vecmat(self.recipes, z[self.sets])
         gain = (beside**2 - z[self.sets[:, 0]] ** 2).sum(axis=1)
         best = np.argsort(-gain, kind="stable")[:count]

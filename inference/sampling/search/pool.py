@@ -4,7 +4,7 @@ Near the empty subset's mode any likelihood is a weighted regression. The always
 the random effects are regressed out of it, so that scouts see plain columns and a response.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +32,8 @@ class Pool:
     whitened: Floats
     squares: Floats  # (P,): of `whitened`
     response: Floats
+    samples: float  # how many the rows stand for
+    _products: dict[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, target: Target, empty: Mode, columns: Ints) -> Pool:
@@ -53,7 +55,15 @@ class Pool:
             else:
                 normal = splu((nuisance.T @ nuisance).tocsc())
                 both -= (nuisance @ normal.solve(nuisance.T @ both.T)).T
-        return cls(columns, plain, both[:-1], np.vecdot(both[:-1], both[:-1]), both[-1])
+        whitened, samples = both[:-1], both.shape[1] + target.total_weight - len(response)
+        return cls(columns, plain, whitened, np.vecdot(whitened, whitened), both[-1], samples)
+
+    def products(self, positions: Ints) -> Floats:
+        """(positions, P): these columns' inner products with all. Climbs ask for the same often."""
+        if new := [at for at in positions.tolist() if at not in self._products]:
+            self._products.update(zip(new, self.whitened[new] @ self.whitened.T, strict=True))
+        rows = [self._products[at] for at in positions.tolist()]
+        return np.reshape(rows, (len(positions), len(self.columns)))
 
     def in_single(self, positions: Ints, lengths: Floats) -> Floats:
         """These columns of `whitened` over these lengths, with no copy in double precision."""

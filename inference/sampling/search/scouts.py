@@ -37,7 +37,7 @@ def forward(pool: Pool, allowed: Ints, most: int, cost: float) -> Ints:
         best, known = int(gain.argmax()), basis[: len(chosen)]
         if not gain[best] > 0:
             break
-        pays = len(residual) * gain[best] > 2 * cost * (residual @ residual)
+        pays = pool.samples * gain[best] > 2 * cost * (residual @ residual)
         misses = 0 if pays else misses + 1
         vector = pool.whitened[best] - known @ pool.whitened[best] @ known
         vector /= np.linalg.norm(vector)
@@ -62,7 +62,7 @@ def sparse_learning(pool: Pool, allowed: Ints, most: int) -> Ints:
         return active[:most]
     design: Array = pool.in_single(active, np.sqrt(pool.squares[active]))
     y = (pool.response / np.linalg.norm(pool.response)).astype(np.float32)
-    variances, noise, steps = np.full(len(active), 1 / len(active)), 0.1 / len(y), 0
+    variances, noise, steps = np.full(len(active), 1 / len(active)), 0.1 / pool.samples, 0
     gram = None
     while len(active) > most or steps < _FEWEST_STEPS:
         if gram is None and len(active) <= len(y):
@@ -72,7 +72,8 @@ def sparse_learning(pool: Pool, allowed: Ints, most: int) -> Ints:
         else:
             mean, used = _ridge_by_columns(gram, design @ y, variances, noise)
         residual = y - mean.astype(np.float32) @ design
-        noise = max(residual @ residual / max(len(y) - used.sum(), 1), _LEAST_NOISE / len(y))
+        noise = residual @ residual / max(pool.samples - used.sum(), 1)
+        noise = max(noise, _LEAST_NOISE / pool.samples)
         variances = mean**2 / np.maximum(used, 1e-12) + 1e-12
         kept = np.argsort(-variances, kind="stable")[: max(most, int(_KEPT * len(active)))]
         active, design, variances, steps = active[kept], design[kept], variances[kept], steps + 1
@@ -140,7 +141,7 @@ def backward(pool: Pool, subset: Ints) -> tuple[Ints, Floats]:
         weakest = int(loss.argmin())
         pivot = inverse[weakest] / inverse[weakest, weakest]
         coefficients -= coefficients[weakest] * pivot
-        inverse -= inverse[weakest][:, None] * pivot
+        blas.dger(-1.0, pivot, inverse[weakest].copy(), a=inverse.T, overwrite_a=1)  # in place
         coefficients[weakest], gone[weakest] = 0.0, np.inf
         order.append(weakest)
         losses.append(loss[weakest])

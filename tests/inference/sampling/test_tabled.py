@@ -9,6 +9,7 @@ from bayesieve.inference.kernels.types import Schedule
 from bayesieve.inference.sampling import sample as sampling
 from bayesieve.inference.sampling import tables, tuning
 from bayesieve.inference.sampling.chain import corrected
+from bayesieve.inference.sampling.search import compression
 from bayesieve.models.families import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
@@ -125,3 +126,17 @@ def test_a_run_that_mixes_badly_at_first_uses_its_draws_as_tuning(monkeypatch, t
     assert bs.compare(post, bs.exact(model))["z"].abs().max() < Z
     finer = bs.sample(model, random_seed=0, precision=0.002, checkpoint=path)
     assert finer.pip.equals(bs.sample(model, random_seed=0, precision=0.002).pip)
+
+
+def test_a_tall_problem_is_searched_on_few_rows_with_the_same_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, age = rng.normal(size=(1200, 12)), rng.normal(size=1200)
+    y = 50 + X[:, :8].sum(axis=1) + age + rng.normal(size=1200)
+    X[:, 8], X[:, 9], X[:, 10] = X[:, :8].sum(axis=1) + 0.1 * X[:, 8], X[:, 11], 1.0
+    target = sampling.to_target(bs.Linear(X, y, covariates=age, weights=1 + np.arange(1200) % 3))
+    assert len(compression.compressed(target).offset) < 50
+    few = sampling.first_search(target)
+    monkeypatch.setattr(compression, "_FEWEST_ROWS", np.inf)
+    every = sampling.first_search(target)
+    assert set(few.subsets()[0]) == set(every.subsets()[0]) >= set(range(8))
+    assert few.log_density[0] == pytest.approx(every.log_density[0], abs=1e-3)
