@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, gammaln
+from scipy.special import betaln, expit
 
 from bayesieve.models.checks import Array, Floats
 from bayesieve.models.families.base import Parameters
@@ -23,7 +23,7 @@ class NegativeBinomial(Counts):
         """Row by row."""
         r = 1 / parameters["dispersion"]
         log_odds, (counts, which) = eta - np.log(r), np.unique(y, return_inverse=True)
-        ways = gammaln(counts + r) - gammaln(r) - gammaln(counts + 1)
+        ways = -betaln(r, counts + 1) - np.log(r + counts)  # log gammas would cancel at a huge r
         softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
         return np.asarray(ways[..., which] + y * log_odds - (r + y) * softplus)
 

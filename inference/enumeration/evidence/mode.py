@@ -96,8 +96,10 @@ def _with_parameters(
         logs = mode.logs + nudge
         return likelihood.total(eta, named(family, logs)) + log_prior_of_logs(family, logs)
 
-    def slope(nudge: Floats) -> Floats:
-        return likelihood.derivatives(eta, named(family, mode.logs + nudge))[0]
+    def change(nudge: Floats) -> Floats:
+        """(2, S, n): of the rows' slopes and curvatures, per unit of the nudge."""
+        sides = [likelihood.derivatives(eta, named(family, mode.logs + n)) for n in (nudge, -nudge)]
+        return np.asarray(np.subtract(*sides) / (2 * _NUDGE))
 
     here = height(np.zeros(m))[:, None]
     above, below = (np.column_stack([height(sign * one) for one in nudges]) for sign in (1, -1))
@@ -106,7 +108,10 @@ def _with_parameters(
     for a, b in combinations(range(m), 2):
         both = above[:, a] + above[:, b] - here[:, 0] - height(nudges[a] + nudges[b])
         curvature[:, a, b] = curvature[:, b, a] = both / _NUDGE**2
-    cross = design @ np.stack([slope(-one) - slope(one) for one in nudges], axis=-1) / (2 * _NUDGE)
+    of_slopes, of_curves = np.stack([change(one) for one in nudges], axis=-1)
+    cross = -design @ of_slopes
+    # θ is integrated out, not fitted: many random effects would otherwise hide a dispersion.
+    rise -= np.vecmat((design * (mode.covariance @ design)).sum(axis=1), of_curves) / 2
     if family.has_sigma:  # the prior of β and U depends on σ; this is its expected log
         pull = np.matvec(mode.precision, mode.theta)
         squares = np.vecdot(pull, mode.theta)

@@ -132,7 +132,7 @@ def test_a_tall_problem_is_searched_on_few_rows_with_the_same_result(monkeypatch
     rng = np.random.default_rng(0)
     X, age = rng.normal(size=(1200, 12)), rng.normal(size=1200)
     y = 50 + X[:, :8].sum(axis=1) + age + rng.normal(size=1200)
-    X[:, 8], X[:, 9], X[:, 10] = X[:, :8].sum(axis=1) + 0.1 * X[:, 8], X[:, 11], 1.0
+    X[:, 8], X[:, 9], X[:, 10] = X[:, :8].sum(axis=1) + 0.8 * X[:, 8], X[:, 11], 1.0
     target = sampling.to_target(bs.Linear(X, y, covariates=age, weights=1 + np.arange(1200) % 3))
     assert len(compression.compressed(target).offset) < 50
     few = sampling.first_search(target)

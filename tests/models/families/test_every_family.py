@@ -136,6 +136,13 @@ def test_the_pymc_form_gives_the_same_draws_and_likelihood(family):
     assert likelihood(point) == pytest.approx(expected[0], abs=1e-6)
 
 
+def test_a_vanishing_dispersion_gives_the_poisson_likelihood():
+    y, eta = np.arange(30.0), np.linspace(-1, 3, 30)
+    tiny = {"dispersion": np.array([[1e-12], [1e-18], [1e-40]])}
+    found = FAMILIES["negative-binomial"].log_likelihood(y, eta, tiny)
+    np.testing.assert_allclose(found - stats.poisson.logpmf(y, np.exp(eta)), 0, atol=1e-8)
+
+
 def test_two_ordered_classes_are_the_logit_family():
     X, y, _ = problem_in("logit")
     ordinal, logit = (
