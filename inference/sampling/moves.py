@@ -52,8 +52,9 @@ _MANY_TABLED = 24
 _ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
 """The rest of a sweep grows with the rows and tabled moves do not, so there are then more."""
 
-_JOINT_CHANCE_WITH_TABLES, _TABLED_PER_JOINT = 0.125, 8
-"""Moves under the likelihood itself remain, for where its expansion misleads."""
+_JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.2, 16
+"""Moves under the likelihood itself remain, for where its expansion misleads: as for a column
+that few rows carry."""
 
 _PUBLISHED_SWAP, _SIZE_PER_SWAP = 5, 6
 """Baragatti swaps 5 of 30 columns. Smaller subsets keep that proportion."""
@@ -180,7 +181,7 @@ def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
         sweeps=1,
         joint_jumps=1,
         collapsed=0,
-        joint=plan.joint // _TABLED_PER_JOINT,
+        joint=min(plan.joint, _JOINT_WITH_TABLES),
         hamiltonian=1,
         joint_chance=_JOINT_CHANCE_WITH_TABLES,
         jump_every=1,

@@ -128,8 +128,10 @@ WITHOUT_A_LATENT = {
 
 @cache
 def enumerated(family, levels):
-    X, y, _ = problem(n=52, binary=True) if family in BINARY else problem_in(family, 52)
-    groups = np.arange(52) % levels
+    # With two rows a level, the effects stand in for a dispersion, and bs.exact refuses.
+    n = 260 if (family, levels) == ("negative-binomial", 26) else 52
+    X, y, _ = problem(n=n, binary=True) if family in BINARY else problem_in(family, n)
+    groups = np.arange(n) % levels
     model = bs.Model(
         X[list("bcde")], y, groups, family=family, prior=bs.Uniform(2), variance_prior=(3, 2)
     )

@@ -54,28 +54,28 @@ def test_a_planted_bug_in_the_clusters_fails(monkeypatch):
 def other_families():
     for number, family in enumerate(list(FAMILIES)[1:]):
         for groups in ("none", "small", "large"):
-            is_quick = groups == "none" and number % 3 == 0
+            is_quick = groups == "none" and number == 3
             yield pytest.param(family, groups, **{} if is_quick else SLOW)
 
 
 @pytest.mark.parametrize(("family", "groups"), list(other_families()))
 @pytest.mark.parametrize("poor", [False, True], ids=["tuned", "poor"])
 def test_corrected_batches_alone_under_any_expansion(family, groups, poor, monkeypatch):
+    """The poor one is too wide. Under a narrow one, these moves alone stick in the tails."""
+
     def spoiled(*arguments, right=sampling.first_expansion):
         found = right(*arguments)
-        wobble = np.sin(np.arange(52))
-        return found._replace(weights=1.4 * found.weights, response=found.response + 0.3 * wobble)
+        wobble = np.sin(np.arange(len(found.weights)))
+        return found._replace(weights=0.7 * found.weights, response=found.response + 0.3 * wobble)
 
     monkeypatch.setattr(tables, "_FEWEST_ROWS", 0)
     if poor:
         monkeypatch.setattr(sampling, "first_expansion", spoiled)
-    X, y, _ = problem_in(family, 52)
-    options = {
-        "prior": bs.Uniform(2),
-        "variance_prior": (3, 1),
-        "offset": np.cos(np.arange(52)) / 4,
-    }
-    model = bs.Model(X[list("abcd")], y, GROUPS[groups], family=family, **options)
+    copies = 5 if (family, groups) == ("negative-binomial", "large") else 1  # for bs.exact
+    X, y, _ = problem_in(family, n := 52 * copies)
+    labels = None if groups == "none" else np.tile(GROUPS[groups], copies)
+    options = {"prior": bs.Uniform(2), "variance_prior": (3, 1), "offset": np.cos(np.arange(n)) / 4}
+    model = bs.Model(X[list("abcd")], y, labels, family=family, **options)
     alone = Schedule(gibbs=False, tabled=12, tries=4, rescale=1)
     assert largest_z(model, bs.exact(model, precision=4e-3), 1500, moves=alone) < Z
 
@@ -97,7 +97,7 @@ def test_a_default_run_on_many_rows_with_rival_explanations(family, monkeypatch)
     assert post.info["stopped"] == "precision" and bs.compare(post, exact)["z"].abs().max() < Z
 
 
-@pytest.mark.parametrize("p", [2000, 2500], ids=["tabled", "by rows"])
+@pytest.mark.parametrize("p", [2000, pytest.param(2500, **SLOW)], ids=["tabled", "by rows"])
 def test_small_probabilities_have_real_errors(p):
     rng = np.random.default_rng(p)
     X = rng.normal(size=(150, p)) + 1.5 * rng.normal(size=(150, p // 20)).repeat(20, axis=1)
@@ -140,3 +140,15 @@ def test_a_tall_problem_is_searched_on_few_rows_with_the_same_result(monkeypatch
     every = sampling.first_search(target)
     assert set(few.subsets()[0]) == set(every.subsets()[0]) >= set(range(8))
     assert few.log_density[0] == pytest.approx(every.log_density[0], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+def test_a_default_run_where_rare_events_and_rare_columns_defeat_the_expansion(family, seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.random((1500, 4)) < 0.006, rng.normal(size=(1500, 2))])
+    y = response(family, -4 + X @ [3.5, 3, 2.5, 0, 0.6, 0], rng)
+    model = bs.Model(X, y, family=family)
+    post, exact = bs.sample(model, random_seed=0), bs.exact(model, precision=3e-3)
+    assert ((post.pip - exact.pip).abs() < Z * np.hypot(post.mcse, exact.mcse)).all()
