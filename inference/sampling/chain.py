@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesieve.inference.kernels import density, laplace, sweep
+from bayesieve.inference.kernels import laplace, sweep
 from bayesieve.inference.kernels.tabled import corrected, gaussian
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
@@ -18,13 +18,10 @@ from bayesieve.inference.sampling import deadline, tuning
 from bayesieve.inference.sampling.moves import Moves, holding_the_subset, parts_needed, schedule
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
-from bayesieve.inference.sampling.tables import Expansion, tables_of, wants_an_expansion
+from bayesieve.inference.sampling.tables import Expansion, tables_of
 from bayesieve.inference.sampling.target import base_prior, terms_of
 from bayesieve.models.checks import Array, Floats, InputError, Ints
 from bayesieve.models.projection import blocks
-
-_PILOT_DRAWS = 10
-"""Before the first search, to give it σ² and the random effects."""
 
 _REVIEW = 0.25
 """After this share of tuning a chain searches from where it is. Its proposals can still forget."""
@@ -34,9 +31,6 @@ _FAR_BETTER = 5.0
 
 _BATCH_ACCEPTANCE, _BATCH_LEARNING, _NO_BATCH = 0.6, 0.2, 1.5
 """What the length of a batch of tabled moves aims at, and how fast. At this length they end."""
-
-_EXPANSION_TUNE, _EXPANSION_DRAWS = 20, 20
-"""Of the pilot run around which the likelihood is expanded."""
 
 _LARGEST_START_WITH_PRODUCTS = 3
 """Near a saturated fit the evidence is flat, and a chain would be slow to find its way down."""
@@ -273,31 +267,6 @@ class Chain:
         rng.bit_generator.state, *scalars = json.loads(str(arrays["scalars"]))
         parts = map(part, (State, Proposal, Explanations, Expansion, tuning.Tallies))
         return cls(rng, *parts, *scalars)
-
-
-def first_search(target: Target) -> Explanations:
-    """The explanations that all chains start out with. They do not depend on any seed."""
-    pilot = Chain.start(np.random.default_rng(0), target, 0)
-    pilot.draw_paced(target, "default", _PILOT_DRAWS)
-    return search(target, pilot.state, starts=[pilot.subset]).for_jumps()
-
-
-def first_expansion(target: Target, explanations: Explanations) -> Expansion:
-    """The expansion that all chains share: around a pilot run's mean. It needs no seed either."""
-    if not wants_an_expansion(target):
-        return Expansion.of(target)
-    pilot = Chain.start(np.random.default_rng(0), target, _EXPANSION_TUNE, explanations)
-    pilot.draw(target, "default", _EXPANSION_TUNE)
-    each = np.empty((_EXPANSION_DRAWS, 3, len(target.offset)))
-    for eta, slope, curve in each:
-        pilot.draw(target, "default", 1)
-        eta[:] = density.linear_predictor(target, pilot.state)
-        density.log_likelihood(target, pilot.state, eta, slope, curve)
-        slope *= pilot.state.noise[0]
-        curve *= pilot.state.noise[0]
-    eta, slope, curve = each.mean(axis=0)
-    weights = tuning.evened(curve)
-    return Expansion(weights, eta + slope / weights)
 
 
 def _is_among(fit: Mode, known: Explanations) -> bool:

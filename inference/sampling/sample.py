@@ -14,9 +14,10 @@ from bayesieve.inference.running.checkpoint import Checkpoint, PathLike
 from bayesieve.inference.running.progress import progress
 from bayesieve.inference.running.workers import Map, core_count, workers
 from bayesieve.inference.sampling import averaged, conditional, strength
-from bayesieve.inference.sampling.chain import Chain, first_expansion, first_search
+from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.deadline import Deadline, OutOfTime
 from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.pilot import first_expansion, first_search
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
 from bayesieve.inference.sampling.run import FEWEST_DRAWS, Problem, Run, Settings, Track
 from bayesieve.inference.sampling.stopping import stages_of, supervise

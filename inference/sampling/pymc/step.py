@@ -12,8 +12,9 @@ from pymc.util import get_value_vars_from_user_vars
 
 from bayesieve.inference.kernels.types import Explanations, Target
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.sampling.chain import Chain, first_expansion, first_search
+from bayesieve.inference.sampling.chain import Chain
 from bayesieve.inference.sampling.moves import Moves, schedule
+from bayesieve.inference.sampling.pilot import first_expansion, first_search
 from bayesieve.inference.sampling.prior_walk import refuse_runaway
 from bayesieve.inference.sampling.pymc.conditional import Conditional
 from bayesieve.inference.sampling.pymc.functions import Point

@@ -14,8 +14,9 @@ import bayesieve as bs
 from bayesieve.inference.enumeration.weigh import weigh
 from bayesieve.inference.kernels.types import Explanations, Schedule
 from bayesieve.inference.sampling import sample as sampling
-from bayesieve.inference.sampling.chain import Chain, concatenate, first_search
+from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.diagnostics import frequencies
+from bayesieve.inference.sampling.pilot import first_search
 from bayesieve.inference.sampling.rivals import doubts
 from bayesieve.inference.sampling.run import Run
 from bayesieve.inference.sampling.search.evidence import LaplaceEvidence
