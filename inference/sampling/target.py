@@ -28,7 +28,7 @@ _REACHED = 1e-6
 """The prior mass from which sizes count as reached."""
 
 _PHANTOM_SCALE = 1e3
-"""The column of an α that the likelihood ignores. So long a column leaves α as good as flat."""
+"""The column of an α that is no part of the model. So long a column leaves α as good as flat."""
 
 _KINDS = {"cover": types.COVER, "distance": types.DISTANCE, "edges": types.EDGES}
 
@@ -142,9 +142,7 @@ def to_target(model: Regression) -> Target:
     """The target under the base prior."""
     family, design = model.family, model.design
     fixed = design.fixed(design.training)
-    if family.is_partial:
-        # The likelihood ignores a shift of all η, but its rows' curvatures do not show that. Beside
-        # an α the moves see the shift as free, or the random effects' mean would hardly move.
+    if family.is_partial:  # its kernel says why it needs an α
         fixed = np.column_stack([np.full(len(fixed), _PHANTOM_SCALE), fixed])
     kernel = family_kernel(family, model.response, design.weights if design.is_weighted else None)
     return term_target(model, kernel, fixed)._replace(

@@ -3,6 +3,10 @@
 At a time with events of total weight d, let R be the summed risk w·exp(η) of the rows still at
 risk, and D that of the events. The time adds -log(R - D·l/d) for l = 0, 1, ..., d - 1, and a share
 of one more such term if d is not whole.
+
+The likelihood ignores a shift of all η, but the rows' curvatures do not show that. So the sampler
+has a phantom α, which is as good as flat, and a normal term holds the events' mean η near 0. That
+term integrates to a constant over α, so it leaves the posterior of all else as it is.
 """
 
 import math
@@ -51,11 +55,14 @@ def log_likelihood(
     top = -math.inf
     for i in range(n):
         top = max(top, eta[i] * inverses[i] if roots[i] > 0 else -math.inf)
-    total = at_risk = 0.0
+    total = at_risk = all_events = 0.0
     for i in range(n):  # for now, `slope` holds each row's risk
         log_risk = min(eta[i] * inverses[i] - top, 0.0)
         total += roots[i] ** 2 * event[i] * log_risk
+        all_events += roots[i] ** 2 * event[i]
         slope[i] = roots[i] ** 2 * exp(log_risk)
+    level = top + total / all_events
+    total -= 0.5 * all_events * level**2
     for place in range(n - 1, -1, -1):  # and `curve` holds R, by place
         at_risk += slope[_row(data, place)]
         curve[np.uint64(place)] = at_risk
@@ -85,5 +92,5 @@ def log_likelihood(
         first = end
     for i in range(n):
         curve[i] = slope[i] * inverses[i] ** 2
-        slope[i] = roots[i] * (event[i] - curve[i])
+        slope[i] = roots[i] * (event[i] * (1 - level) - curve[i])
     return total - math.log(product)

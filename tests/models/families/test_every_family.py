@@ -50,6 +50,8 @@ def test_the_kernel_has_the_likelihood_and_the_slope_of_the_family(family, seed,
     state = Chain.start(rng, target, 0).state
     for _ in range(3):
         eta, (slope, curve) = 2 * rng.normal(size=40), np.empty((2, 40))
+        if model.family.is_partial:  # the kernel holds this mean near 0, by a term of its own
+            eta -= np.average(eta + OFFSET, weights=model.design.weights * model.response[:, 1])
         state.parameters[:] = parameters_from_prior(model.family, rng)
         sigma = rng.lognormal() if model.family.has_sigma else 1.0
         state.noise[0] = sigma**2
