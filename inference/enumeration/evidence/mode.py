@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.enumeration.evidence.marginal_prior import MarginalPrior
-from bayesieve.models.checks import Floats
+from bayesieve.models.checks import Floats, InputError
 from bayesieve.models.families.base import Family, Parameters
 from bayesieve.models.model import Regression
 
-_MOST_STEPS, _CONVERGED = 60, 1e-2
+_MOST_STEPS, _CONVERGED = 200, 1e-2
 """Of Newton's method, and the squared step, in standard deviations, at which it stops."""
+
+_NEAR = 4.0
+"""A longer squared step is far from the mode. While θ is far, ψ waits: a joint step can diverge."""
 
 _NUDGE, _LONGEST_STEP, _LEAST_CURVATURE = 0.01, 1.0, 0.2
 """In ψ: for its derivatives, for one step, and about what the priors give where data are silent."""
@@ -70,18 +73,26 @@ def find_mode(model: Regression, prior: MarginalPrior, design: Floats) -> Mode:
         gradient -= np.matvec(precision, theta)
         covariance: Floats = np.linalg.inv(information + precision)
         mode = Mode(theta, logs, covariance, precision, unit)
+        alone = np.pad(np.matvec(covariance, gradient), ((0, 0), (0, logs.shape[1])))
+        is_far = (alone[:, :d] * gradient).sum(axis=1) > _NEAR
         if logs.size:
             gradient, covariance = _with_parameters(model, scaled, eta, mode, gradient)
         step = np.matvec(covariance, gradient)
-        settled = np.vecdot(step, gradient).max() < _CONVERGED
+        distance = np.vecdot(step, gradient).max()
         if logs.size:
+            step[is_far] = alone[is_far]
             step /= np.maximum(np.abs(step[:, d:]).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
         if family.longest_step < np.inf:
             step *= damping(family, np.vecmat(step[:, :d], scaled))
         theta, logs = theta + step[:, :d], logs + step[:, d:]
-        if settled:
+        if distance < _CONVERGED:
             break
         prior.refit(precision, theta, covariance[:, :d, :d])
+    if not distance < _NEAR:  # points drawn elsewhere would give the subset no weight at all
+        raise InputError(
+            f"bs.exact cannot find the peak of the {family.name} likelihood for one of the "
+            "subsets, so it cannot weigh it. Huge effects or extreme rows do that. Use bs.sample."
+        )
     return Mode(theta, logs, covariance, precision, unit)
 
 

@@ -3,12 +3,15 @@
 import networkx as nx
 import numpy as np
 import pytest
+from hard_cases import build
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, log_ndtr, ndtr
 from simulate import g_from_prior
 
 import bayesieve as bs
+from bayesieve.inference.enumeration.evidence import mode
+from bayesieve.inference.enumeration.evidence.importance import Importance
 from bayesieve.models.effects import Factor
 from bayesieve.models.families import as_family
 from inference.enumeration import literal
@@ -134,3 +137,26 @@ def test_many_levels_are_refused():
     X = np.random.default_rng(4).standard_normal((400, 2))
     with pytest.raises(bs.InputError, match=r"200 random effects.*bs\.sample"):
         bs.exact(bs.ProbitMixed(X, X[:, 0] > 0, np.arange(400) // 2))
+
+
+def test_rival_subsets_under_heavy_tails_both_get_their_weight():
+    model, explanations = build("rival triples", "student", False, 0)
+    found = Importance(model).integrate(np.array(explanations), 256, np.random.default_rng(0))
+    # The sampler visits them 2,285 and 1,303 times.
+    assert np.exp(-np.diff(found.log_evidence)) == pytest.approx([1.75], rel=0.15)
+
+
+@pytest.mark.parametrize("scale", [1e2, 1e3, 1e4, 1e5])
+def test_huge_effects_under_heavy_tails_are_found(scale):
+    rng = np.random.default_rng(int(scale))
+    X = rng.standard_t(2, size=(60, 4))
+    y = scale * X[:, :2].sum(axis=1) + rng.standard_t(3, 60)
+    post = bs.exact(bs.Model(X, y, family="student"), precision=0.01, progressbar=False)
+    assert post.pip[:2].min() > 0.999
+
+
+def test_a_subset_whose_mode_is_not_found_is_refused(monkeypatch):
+    monkeypatch.setattr(mode, "_MOST_STEPS", 1)
+    model, explanations = build("rival triples", "student", False, 0)
+    with pytest.raises(bs.InputError, match="cannot find the peak"):
+        Importance(model).integrate(np.array(explanations), 16, np.random.default_rng(0))
