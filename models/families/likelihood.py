@@ -30,7 +30,9 @@ class Likelihood:
         return bool(self.offset.any())
 
     def _shifted(self, eta: Floats) -> Floats:
-        return eta + self.offset if self._has_offset else eta
+        eta = eta + self.offset if self._has_offset else eta
+        # Nothing holds back the η of a row of weight 0, and 0 times an overflow would be NaN.
+        return eta if self.weights.all() else np.where(self.weights > 0, eta, 0.0)
 
     def by_row(self, eta: Floats, parameters: Parameters) -> Floats:
         """Each row's part of the log-likelihood."""

@@ -109,8 +109,9 @@ def _with_parameters(
 
     def change(nudge: Floats) -> Floats:
         """(2, S, n): of the rows' slopes and curvatures, per unit of the nudge."""
-        sides = [likelihood.derivatives(eta, named(family, mode.logs + n)) for n in (nudge, -nudge)]
-        return np.asarray(np.subtract(*sides) / (2 * _NUDGE))
+        up = likelihood.derivatives(eta, named(family, mode.logs + nudge))
+        down = likelihood.derivatives(eta, named(family, mode.logs - nudge))
+        return np.asarray(np.subtract(up, down) / (2 * _NUDGE))
 
     here = height(np.zeros(m))[:, None]
     above, below = (np.column_stack([height(sign * one) for one in nudges]) for sign in (1, -1))

@@ -39,7 +39,9 @@ def compressed(target: Target) -> Target:
 
 def _root(gram: Floats) -> Floats:
     """A with AA' = gram, by a Cholesky factorisation whose pivots let columns be dependent."""
-    factor, pivots, rank, _ = lapack.dpstrf(gram, lower=1, tol=np.finfo(float).eps)
+    factor, pivots, rank, _ = lapack.dpstrf(
+        gram.astype(np.float64), lower=1, tol=np.finfo(float).eps
+    )
     # Rows of zeros leave room for the largest explanation, which may take half of all rows.
     root = np.zeros((len(gram), len(gram) + 2 * min(len(gram), MOST_COLUMNS)))
     root[pivots - 1, :rank] = np.tril(factor)[:, :rank]

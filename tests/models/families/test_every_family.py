@@ -259,3 +259,15 @@ def test_predictions_ask_for_what_they_need():
         post.predict_survival(**new, times=[1000])
     with pytest.raises(bs.InputError, match="no survival curves"):
         sampled("poisson").predict_survival(**new)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+def test_a_row_of_weight_zero_may_overflow(family):
+    X, y, _ = problem_in(family, 30)
+    model = bs.Model(X, y, family=family, weights=[0] + [1] * 29)
+    parameters = dict.fromkeys(model.family.parameters, np.ones(1))
+    calm, huge = np.zeros(30), np.r_[1e4, np.zeros(29)]
+    likelihood = model.likelihood
+    assert likelihood.total(huge, parameters) == likelihood.total(calm, parameters)
+    assert (likelihood.by_row(huge, parameters) == likelihood.by_row(calm, parameters)).all()
+    assert np.isfinite(likelihood.derivatives(huge, parameters)).all()
