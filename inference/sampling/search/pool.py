@@ -22,6 +22,9 @@ _LOOSER = 10.0
 _LEAST_WEIGHT = 0.01
 """Of a row, as a share of the mean. The working response is its slope over its weight."""
 
+_RIDGE = 1e-10
+"""A share of the diagonal. Beside huge counts the prior that tells α from U is lost to rounding."""
+
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -53,7 +56,8 @@ class Pool:
                 for some in blocks(*both.shape):
                     both[some] -= loadings[some] @ basis.T
             else:
-                normal = splu((nuisance.T @ nuisance).tocsc())
+                gram = nuisance.T @ nuisance
+                normal = splu((gram + sparse.diags_array(_RIDGE * gram.diagonal())).tocsc())
                 both -= (nuisance @ normal.solve(nuisance.T @ both.T)).T
         whitened, samples = both[:-1], both.shape[1] + target.total_weight - len(response)
         return cls(columns, plain, whitened, np.vecdot(whitened, whitened), both[-1], samples)

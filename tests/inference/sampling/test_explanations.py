@@ -240,3 +240,12 @@ def test_a_potential_on_g_is_not_ignored():
         pm.Normal("y", bs.selection("x", X), 1, observed=y)
         pm.Potential("tighter", -model["x_g"])
         bs.SelectionStep()
+
+
+def test_the_search_survives_a_prior_that_is_lost_to_rounding():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(128, 6)), np.arange(128) % 32
+    target = to_target(bs.Model(X, X[:, 0] + rng.normal(size=128), groups))
+    state = Chain.start(rng, target, 0).state
+    state.covariance[:] = 1e20
+    assert 0 in search(target, state, starts=[np.array([1])]).fits[0].subset
