@@ -25,6 +25,9 @@ _STEP = 1.2
 _CAUTIOUS = 0.2
 """The share of trajectories whose step is this share too, for where the curvature is misjudged."""
 
+_MOST_HALVINGS = 20
+"""Of a climbing step. From far below a large count, a whole one would overflow."""
+
 
 @hot
 def _by_effect(factors: Factors, f: int, values: Floats, power: int, out: Floats) -> None:
@@ -153,12 +156,20 @@ def climb_effects(target: Target, state: State, f: int) -> float:
     effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
     eta, force = linear_predictor(target, state), np.empty(len(effects))
     slope, weights = np.empty(len(eta)), np.empty(len(eta))
-    log_likelihood(target, state, eta, slope, weights)
+    height = log_likelihood(target, state, eta, slope, weights)
     for i in range(len(eta)):
         weights[i] *= state.noise[0]
     mass = _masses(factors, f, precision, state.noise[0], weights)
     log_prior = _pull(precision, state.noise[0], effects, force)
     _by_effect(factors, f, slope, 1, force)
-    for j in range(len(effects)):
-        effects[j] += force[j] / (mass[j] * len(precision))  # a level's terms share the step
+    before, unused = effects.copy(), np.empty(len(effects))
+    share = 1 / len(precision)  # a level's terms share the step
+    for _ in range(_MOST_HALVINGS):
+        for j in range(len(effects)):
+            effects[j] = before[j] + share * force[j] / mass[j]
+        eta = linear_predictor(target, state)
+        if _log_density(target, state, f, precision, eta, unused) >= height + log_prior:
+            return log_prior
+        share /= 2
+    linalg.copy(effects, before)
     return log_prior

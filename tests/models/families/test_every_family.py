@@ -271,3 +271,14 @@ def test_a_row_of_weight_zero_may_overflow(family):
     assert likelihood.total(huge, parameters) == likelihood.total(calm, parameters)
     assert (likelihood.by_row(huge, parameters) == likelihood.by_row(calm, parameters)).all()
     assert np.isfinite(likelihood.derivatives(huge, parameters)).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+def test_many_groups_whose_counts_differ_a_thousandfold(family):
+    rng = np.random.default_rng(0)
+    X, groups, levels = rng.normal(size=(240, 20)), np.arange(240) % 40, 3 * rng.normal(size=40)
+    y = rng.poisson(np.exp(1 + X[:, 0] - X[:, 1] + levels[groups]))
+    post = bs.sample(bs.Model(X, y, groups, family=family), 300, chains=2, random_seed=0)
+    assert post.pip[:2].min() > 0.99
+    assert post.pip[2:].max() < 0.5
+    assert np.corrcoef(post.draws.effects.mean(axis=0), levels)[0, 1] > 0.9
