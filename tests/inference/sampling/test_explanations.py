@@ -249,3 +249,15 @@ def test_the_search_survives_a_prior_that_is_lost_to_rounding():
     state = Chain.start(rng, target, 0).state
     state.covariance[:] = 1e20
     assert 0 in search(target, state, starts=[np.array([1])]).fits[0].subset
+
+
+def test_the_search_climbs_to_one_huge_count_among_many_groups():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(120, 6)), np.arange(120) % 40
+    y = rng.poisson(np.exp(X[:, 0] + 9 * (groups == 0)))
+    target = to_target(bs.Model(X, y, groups, family="poisson"))
+    state = Chain.start(rng, target, 0).state
+    state.covariance[:] = 1.0
+    evidence = LaplaceEvidence(target, state)
+    with_it, without = evidence(np.array([0])), evidence(np.array([1]))
+    assert with_it.log_density > without.log_density > -np.inf

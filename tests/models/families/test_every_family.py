@@ -281,4 +281,5 @@ def test_many_groups_whose_counts_differ_a_thousandfold(family):
     post = bs.sample(bs.Model(X, y, groups, family=family), 300, chains=2, random_seed=0)
     assert post.pip[:2].min() > 0.99
     assert post.pip[2:].max() < 0.5
-    assert np.corrcoef(post.draws.effects.mean(axis=0), levels)[0, 1] > 0.9
+    in_order = levels[np.array(post.model.factors[0].levels, int)]
+    assert np.corrcoef(post.draws.effects.mean(axis=0), in_order)[0, 1] > 0.9
