@@ -29,10 +29,14 @@ class Likelihood:
     def _has_offset(self) -> bool:
         return bool(self.offset.any())
 
+    @cached_property
+    def _has_zero_weights(self) -> bool:
+        return not self.weights.all()
+
     def _shifted(self, eta: Floats) -> Floats:
         eta = eta + self.offset if self._has_offset else eta
         # Nothing holds back the η of a row of weight 0, and 0 times an overflow would be NaN.
-        return eta if self.weights.all() else np.where(self.weights > 0, eta, 0.0)
+        return np.where(self.weights > 0, eta, 0.0) if self._has_zero_weights else eta
 
     def by_row(self, eta: Floats, parameters: Parameters) -> Floats:
         """Each row's part of the log-likelihood."""

@@ -73,14 +73,14 @@ def find_mode(model: Regression, prior: MarginalPrior, design: Floats) -> Mode:
         gradient -= np.matvec(precision, theta)
         covariance: Floats = np.linalg.inv(information + precision)
         mode = Mode(theta, logs, covariance, precision, unit)
-        alone = np.pad(np.matvec(covariance, gradient), ((0, 0), (0, logs.shape[1])))
-        is_far = (alone[:, :d] * gradient).sum(axis=1) > _NEAR
         if logs.size:
+            alone = np.matvec(covariance, gradient)
+            is_far = (alone * gradient).sum(axis=1) > _NEAR
             gradient, covariance = _with_parameters(model, scaled, eta, mode, gradient)
         step = np.matvec(covariance, gradient)
         distance = np.vecdot(step, gradient).max()
         if logs.size:
-            step[is_far] = alone[is_far]
+            step[is_far, :d], step[is_far, d:] = alone[is_far], 0.0
             step /= np.maximum(np.abs(step[:, d:]).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
         if family.longest_step < np.inf:
             step *= damping(family, np.vecmat(step[:, :d], scaled))

@@ -40,7 +40,7 @@ def compressed(target: Target) -> Target:
 def _root(gram: Floats) -> Floats:
     """A with AA' = gram, by a Cholesky factorisation whose pivots let columns be dependent."""
     factor, pivots, rank, _ = lapack.dpstrf(
-        gram.astype(np.float64), lower=1, tol=np.finfo(float).eps
+        gram.astype(np.float64, copy=False), lower=1, tol=np.finfo(float).eps
     )
     # Rows of zeros leave room for the largest explanation, which may take half of all rows.
     root = np.zeros((len(gram), len(gram) + 2 * min(len(gram), MOST_COLUMNS)))
