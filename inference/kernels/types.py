@@ -101,6 +101,10 @@ class State(NamedTuple):
     parameters: Floats  # the family's own, all positive
     latent: Floats  # (n,): L, or y where that is Gaussian
 
+    def copy(self) -> State:
+        """With arrays of its own."""
+        return State._make([part.copy() for part in self])
+
 
 class Proposal(NamedTuple):
     """What a chain learns while tuning. Any values leave the posterior as it is."""
@@ -115,7 +119,9 @@ class Proposal(NamedTuple):
     size: float  # the typical size
     vacancies: float  # how many empty slots compete with the filled ones at that size
     step_size: float
-    redraw_odds: Floats  # (mixture components, p): log odds with which a redraw takes each column
+    redraw_odds: Floats  # (2, p): log odds of taking each column, by the prior and as learned
+    redraw_rows: Ints  # (mixture components,): which of those a redraw follows
+    redraw_shifts: Floats  # (mixture components,): what it adds to them
     redraw_empty: Floats  # (mixture components,): the log probability that it takes none
 
 

@@ -90,8 +90,7 @@ class Chain:
     def fork(self) -> Chain:
         """A copy that can draw on its own. It shares the arrays that drawing never writes to."""
         tallies = copy.deepcopy(self.tallies) if self.tuned < self.tune else self.tallies
-        rng, state = copy.deepcopy((self.rng, self.state))
-        return replace(self, rng=rng, state=state, tallies=tallies)
+        return replace(self, rng=copy.deepcopy(self.rng), state=self.state.copy(), tallies=tallies)
 
     def place(self, draw: Draws) -> None:
         """Move to the position of one draw."""
@@ -179,7 +178,7 @@ class Chain:
         self, target: Target, tables: Tables, plan: Schedule, trace: Trace
     ) -> None:
         """Before each sweep its tabled moves, whose batches tuning makes as long as pays."""
-        spare = copy.deepcopy(self.state)
+        spare = self.state.copy()
         for draw in range(len(trace.g)):
             own = Trace._make(part[draw : draw + 1] for part in trace)
             for _ in range(plan.sweeps):
@@ -202,9 +201,8 @@ class Chain:
         if self.tuned == math.ceil(_REVIEW * self.tune / period) * period and self._review(target):
             self.held_until = self.tuned + period
         if self.tuned % period == 0:
-            self.proposal = tuning.update(
-                self.rng, target, self.state, self.proposal, tallies, tables
-            )
+            arguments = self.rng, target, self.state, self.proposal, tallies, tables
+            self.proposal = tuning.update(*arguments, is_last=self.tuned + period > self.tune)
 
     def retuned(self, target: Target, visits: Floats, count: int) -> Chain:
         """A copy for which `count` more draws were tuning. `visits` are their shares by column."""
@@ -213,7 +211,7 @@ class Chain:
         chain.tallies.visits[:], chain.tallies.draws[:] = count * visits, count
         tables = tables_of(target, self.expansion) if len(self.expansion.weights) else None
         arguments = chain.state, chain.proposal, chain.tallies, tables
-        chain.proposal = tuning.update(chain.rng, target, *arguments)
+        chain.proposal = tuning.update(chain.rng, target, *arguments, is_last=True)
         return chain
 
     def _review(self, target: Target) -> bool:

@@ -7,13 +7,15 @@ from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import column_runs
 
-_ALIKE, _LEAST_LEADER, _MOST_LEADERS = 0.5, 0.02, 400
+_ALIKE, _LEAST_LEADER, MOST_LEADERS = 0.5, 0.02, 400
 """A cluster is the columns that have this correlation with a leader of this probability."""
 
 
-def clusters_of(target: Target, tables: Tables | None, pip: Floats) -> Ints:
+def clusters_of(
+    target: Target, tables: Tables | None, pip: Floats, most: int = MOST_LEADERS
+) -> Ints:
     """(p,): the leader of each column's cluster, or NONE. No two leaders are alike."""
-    clusters, leaders = np.full(len(pip), NONE), np.argsort(-pip, kind="stable")[:_MOST_LEADERS]
+    clusters, leaders = np.full(len(pip), NONE), np.argsort(-pip, kind="stable")[:most]
     leaders = leaders[pip[leaders] >= _LEAST_LEADER]
     if not len(leaders) or len(target.layout):
         return clusters
@@ -30,6 +32,6 @@ def clusters_of(target: Target, tables: Tables | None, pip: Floats) -> Ints:
         likeness = np.abs(
             own[kept] @ target.single[some].T if tables is None else tables.gram[leaders, some]
         )
-        nearest = leaders[likeness.argmax(axis=0)]
-        clusters[some] = np.where(likeness.max(axis=0) > _ALIKE, nearest, NONE)
+        members = np.flatnonzero(likeness.max(axis=0) > _ALIKE)
+        clusters[some.start + members] = leaders[likeness[:, members].argmax(axis=0)]
     return clusters

@@ -133,7 +133,7 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
         redraw = min(1.0, max(_RAREST_REDRAW, _REDRAW_BUDGET / cost))
     if len(target.standardised):  # main effects say too little of products to screen by
         return Schedule(sweeps=2, collapsed=2 * moves, redraw=redraw, collapsed_jumps=_JUMPS)
-    sweeps = max(2, min(p // _COLUMNS_PER_SWEEP, _MOST_TUNING_MOVES // moves))
+    sweeps = max(1, min(max(2, p // _COLUMNS_PER_SWEEP), _MOST_TUNING_MOVES // moves))
     if not tuning:
         sweeps = max(1, sweeps // _TUNING_EFFORT)
     plan = Schedule(sweeps=sweeps, tries=min(_MOST_TRIES, 2 + p // _COLUMNS_PER_TRY))

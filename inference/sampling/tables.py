@@ -110,6 +110,7 @@ def _filled(target: Target, weights: Floats, response: Floats, anchor: Floats) -
     return Tables(
         gram=gram,
         metric=metric,
+        squares=metric.diagonal().copy(),
         moments=table @ (weights * response),
         total=float(weights @ response**2),
         loadings=loadings,

@@ -10,7 +10,7 @@ from bayesieve.inference.kernels import laplace
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Proposal, State, Target
 from bayesieve.inference.sampling.blas import one_blas_thread
-from bayesieve.inference.sampling.clusters import clusters_of
+from bayesieve.inference.sampling.clusters import MOST_LEADERS, clusters_of
 from bayesieve.inference.sampling.survey import Survey, survey
 from bayesieve.inference.sampling.target import base_prior, terms_of
 from bayesieve.models.checks import Floats, Ints
@@ -18,6 +18,9 @@ from bayesieve.models.checks import Floats, Ints
 _UPDATES, _SHORTEST_GAUSSIAN_PERIOD = 20, 25
 """How often the proposals are learned while tuning. Each time costs a pass over all columns, which
 takes as long as this many Gaussian draws. Other families need every update for their step size."""
+
+_EARLY_LEADERS = 16
+"""The clusters that a chain gets before its last update. Each costs a pass over all columns."""
 
 _SURVEYED = 8
 """The most filled slots that one survey opens."""
@@ -83,10 +86,10 @@ class Tallies(NamedTuple):
             draws=np.zeros(1),
             visits=np.zeros(terms),
             surveys=np.zeros(1),
-            conditional=np.zeros(terms),
-            entered=np.zeros(p),
-            leftover=np.zeros(p),
-            curvature=np.zeros(p),
+            conditional=np.zeros(terms, np.float32),
+            entered=np.zeros(p, np.float32),
+            leftover=np.zeros(p, np.float32),
+            curvature=np.zeros(p, np.float32),
             weights=np.zeros(n),
             acceptance=np.zeros(2),
         )
@@ -111,16 +114,18 @@ def from_shares(
     ends = [starts[clusters[order].searchsorted(clusters, side)] for side in ("left", "right")]
     return Proposal(
         lookup=np.repeat(order.astype(np.int32), entries[order]),
-        clusters=np.column_stack(ends),
+        clusters=np.column_stack(ends).astype(np.int32),
         bias=target.prior.by_column + np.log(refill_chance * entries.sum() / entries),
         refill_chance=refill_chance,
-        leftover=np.ones(columns),
-        curvature=np.ones(columns),
+        leftover=np.ones(columns, np.float32),
+        curvature=np.ones(columns, np.float32),
         weights=np.ones(n),
         size=0.0,
         vacancies=1.0,
         step_size=_FIRST_STEP,
         redraw_odds=np.empty((0, p)),
+        redraw_rows=np.empty(0, np.int64),
+        redraw_shifts=np.empty(0),
         redraw_empty=np.empty(0),
     )
 
@@ -133,7 +138,7 @@ def untuned(target: Target, state: State) -> Proposal:
     proposal = from_shares(target, share, np.ones(len(share)))._replace(
         size=float(len(terms_of(target).held(state.subset[: state.size[0]]))),
         weights=weights,
-        curvature=np.full(target.columns, weights.mean()),
+        curvature=np.full(target.columns, weights.mean(), np.float32),
     )
     return _with_redraws(target, proposal, share)
 
@@ -150,10 +155,21 @@ def _with_redraws(target: Target, proposal: Proposal, pip: Floats) -> Proposal:
     prior, p = target.prior, len(pip)
     mean = min(base_prior(target).mean_size(), prior.largest)
     doublings = np.geomspace(0.5, prior.largest, prior.largest.bit_length() + 1)
-    by_prior = np.append(doublings, mean)[:, None] * softmax(prior.by_column)
-    rates = np.vstack([by_prior, np.tile(pip, (_LEARNED_REDRAWS, 1))])
-    rates = np.clip(rates, _LEAST_TAKEN / p, _MOST_TAKEN)
-    return proposal._replace(redraw_odds=logit(rates), redraw_empty=np.log1p(-rates).sum(axis=1))
+    rates = np.append(doublings, mean) / p
+
+    def log_odds(rates: Floats) -> Floats:
+        return np.asarray(logit(np.clip(rates, _LEAST_TAKEN / p, _MOST_TAKEN)))
+
+    by_prior = np.log(np.maximum(p * softmax(prior.by_column), _LEAST_TAKEN))
+    odds = np.array([by_prior, log_odds(pip)])
+    rows = np.repeat([0, 1], [len(rates), _LEARNED_REDRAWS])
+    shifts = np.append(log_odds(rates), np.zeros(_LEARNED_REDRAWS))
+    empty = [
+        -np.log1p(np.exp(odds[row] + shift)).sum() for row, shift in zip(rows, shifts, strict=True)
+    ]
+    return proposal._replace(
+        redraw_odds=odds, redraw_rows=rows, redraw_shifts=shifts, redraw_empty=np.array(empty)
+    )
 
 
 def update(
@@ -163,6 +179,7 @@ def update(
     old: Proposal,
     tallies: Tallies,
     tables: Tables | None,
+    is_last: bool,
 ) -> Proposal:
     """Survey the columns, and learn from that and from the draws since the last update."""
     can_survey = not len(target.standardised) and target.prior.largest > 0
@@ -172,11 +189,11 @@ def update(
     pip = tallies.visits / tallies.draws
     refill_chance = np.clip((1 - pip) / np.maximum(pip, _TINY), _LEAST_REFILL, 1.0)
     share = _VISITS_OVER_SURVEYS * _shares(np.minimum(pip, 1 + _CERTAIN_SHARE - pip))
-    share += _shares(np.minimum(tallies.conditional, _MOST_CONDITIONAL))
+    share += _shares(np.minimum(tallies.conditional, _MOST_CONDITIONAL, dtype=float))
     accepted, tried = tallies.acceptance
     step_size = old.step_size * np.exp(accepted / tried - _ACCEPTANCE if tried else 0)
     with one_blas_thread():
-        clusters = clusters_of(target, tables, pip)
+        clusters = clusters_of(target, tables, pip, MOST_LEADERS if is_last else _EARLY_LEADERS)
     new = from_shares(target, share, refill_chance, clusters)._replace(
         size=float(pip.sum()),
         vacancies=max(1.0, float(pip @ refill_chance)),
@@ -241,7 +258,7 @@ def _by_column(sums: Floats, counts: Floats) -> Floats:
     """Each column's mean, or the typical one for a column that no survey could enter."""
     typical = float(sums.sum()) / max(float(counts.sum()), _TINY) + _TINY
     means = np.maximum(sums / np.maximum(counts, _TINY), _LEAST_OF_TYPICAL * typical)
-    return np.where(counts > 0, means, typical)
+    return np.where(counts > 0, means, typical).astype(np.float32)
 
 
 def _shares(values: Floats) -> Floats:

@@ -19,9 +19,9 @@ from bayesieve.models.checks import Ints
 def _log_density(proposal: Proposal, subset: Ints) -> float:
     total = -math.inf
     for component in range(len(proposal.redraw_empty)):
-        density = proposal.redraw_empty[component]
+        density = proposal.redraw_empty[component] + len(subset) * proposal.redraw_shifts[component]
         for column in subset:
-            density += proposal.redraw_odds[component, column]
+            density += proposal.redraw_odds[proposal.redraw_rows[component], column]
         total = np.logaddexp(total, density)
     return total
 
@@ -36,10 +36,11 @@ def redraw(
     layout: Ints | None,
 ) -> None:
     """One Metropolis-Hastings step."""
-    odds = proposal.redraw_odds[int(rng.random() * len(proposal.redraw_odds))]
+    component = int(rng.random() * len(proposal.redraw_rows))
+    odds = proposal.redraw_odds[proposal.redraw_rows[component]]
     new, size = np.empty(len(odds), np.int64), 0
     for column in range(len(odds)):
-        if rng.logistic() < odds[column]:
+        if rng.logistic() < odds[column] + proposal.redraw_shifts[component]:
             new[size] = column
             size += 1
     held = terms_of(layout, state.subset[: state.size[0]])

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesieve.inference.kernels.compile import hot
+from bayesieve.inference.kernels.compile import hot, inlined
 from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_end
+from bayesieve.inference.kernels.prefetch import prefetch
 from bayesieve.inference.kernels.scores import score, tilt
 from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
 from bayesieve.models.checks import Floats, Ints
@@ -88,7 +89,7 @@ def screen_evidence(surrogate: Surrogate, proposal: Proposal, base: Ints, j: int
 
 
 @hot
-def _empty_option(
+def empty_option(
     prior: PriorTables, proposal: Proposal, size: int, tries: int
 ) -> tuple[float, float]:
     """The chance of proposing to leave the slot empty, and that option's log weight."""
@@ -102,12 +103,12 @@ def _empty_option(
 
 
 @hot
-def _draw_option(rng: np.random.Generator, proposal: Proposal, to_empty: float, now: int) -> int:
-    """Among all options, or within the cluster of the one that the slot holds `now`.
+def _option_on(ticket: float, proposal: Proposal, to_empty: float, now: int) -> int:
+    """For a uniform ticket: any option, or one in the cluster of what the slot holds `now`.
 
     Either way, two columns' chances are in the ratio of their entries in the look-up table.
     """
-    start, end, ticket = 0, len(proposal.lookup), rng.random()
+    start, end = 0, len(proposal.lookup)
     if ticket >= _WITHIN_A_CLUSTER:
         ticket = ((ticket - _WITHIN_A_CLUSTER) / (1 - _WITHIN_A_CLUSTER) - to_empty) / (
             1 - to_empty
@@ -127,8 +128,20 @@ def propose(
     rng: np.random.Generator, prior: PriorTables, proposal: Proposal, base: Ints, current: int
 ) -> tuple[int, float]:
     """An option without a screen, and its Metropolis-Hastings log ratio but for evidence."""
-    to_empty, empty_weight = _empty_option(prior, proposal, len(base), 1)
-    option = _draw_option(rng, proposal, to_empty, current)
+    return propose_given(rng, proposal, empty_option(prior, proposal, len(base), 1), base, current)
+
+
+@inlined
+def propose_given(
+    rng: np.random.Generator,
+    proposal: Proposal,
+    empty: tuple[float, float],
+    base: Ints,
+    current: int,
+) -> tuple[int, float]:
+    """The same, given the base's `empty_option`."""
+    to_empty, empty_weight = empty
+    option = _option_on(rng.random(), proposal, to_empty, current)
     if contains(base, option):
         return current, 0.0
     new = empty_weight if option == NONE else proposal.bias[option]
@@ -152,10 +165,14 @@ def screen(
     """
     if tries == 1 or rng.random() < UNSCREENED:
         return propose(rng, prior, proposal, base, current)
-    to_empty, empty_weight = _empty_option(prior, proposal, len(base), tries)
+    to_empty, empty_weight = empty_option(prior, proposal, len(base), tries)
     chosen, option = current, current
     first = evidence = weight = 0.0
     for step in range(tries + 1):  # step 0 weighs the current option
+        ticket = rng.random()
+        likely_next = _option_on(ticket, proposal, to_empty, chosen)
+        if terms is None and likely_next != NONE:  # a random column is seldom in the cache
+            prefetch(surrogate.single[likely_next])
         if step == 0 or (option != chosen and not contains(base, option)):
             new_evidence, new_weight = 0.0, empty_weight
             if option != NONE:
@@ -172,7 +189,7 @@ def screen(
                 first = new_evidence
             if step == 0 or weight - new_weight < rng.standard_exponential():
                 chosen, evidence, weight = option, new_evidence, new_weight
-        option = _draw_option(rng, proposal, to_empty, chosen)
+        option = _option_on(ticket, proposal, to_empty, chosen)
     return chosen, first - evidence
 
 

@@ -27,6 +27,7 @@ class Tables(NamedTuple):
 
     gram: Floats  # (P, P): T'T
     metric: Floats  # (P, P): T'WT
+    squares: Floats  # (P,): its diagonal, apart, so that it stays in the cache
     moments: Floats  # (P,): T'Wz
     total: float  # z'Wz
     loadings: Floats  # (P, Q): T'WZ
@@ -67,14 +68,15 @@ def border(tables: Tables, fit: Fit, last: int, j: int) -> tuple[float, float, f
     plain, full = fit.scratch[0, : last - k], fit.scratch[1, :last]
     for level in range(len(scaled)):
         scaled[level] = tables.loadings[j, level] * fit.level_variances[level]
-    linalg.cross(tables.loadings, fit.rows[:last], scaled, full)
     for t in range(last):
-        full[t] = tables.metric[fit.rows[t], j] - full[t]
+        full[t] = linalg.dot(scaled, tables.loadings[fit.rows[t]]) if len(scaled) else 0.0
+    for t in range(last):  # unsigned indices are not checked
+        full[t] = tables.metric[np.uint64(fit.rows[t]), np.uint64(j)] - full[t]
     for t in range(last - k):
-        plain[t] = tables.gram[fit.rows[k + t], j]
+        plain[t] = tables.gram[np.uint64(fit.rows[k + t]), np.uint64(j)]
         full[k + t] += fit.ridge * plain[t]
     leftover = linalg.complement(fit.gram, plain, tables.gram[j, j])
-    corner = tables.metric[j, j] + fit.ridge * tables.gram[j, j]
+    corner = tables.squares[j] + fit.ridge * tables.gram[j, j]
     corner -= linalg.dot(scaled, tables.loadings[j])
     curvature = max(linalg.complement(fit.metric, full, corner), fit.ridge * leftover)
     return leftover, curvature, tables.moments[j] - linalg.dot(fit.level_means, tables.loadings[j])

@@ -10,8 +10,15 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.compile import hot
-from bayesieve.inference.kernels.moves.slots import STRONG, UNSCREENED, accepts, open_slot, propose
+from bayesieve.inference.kernels.compile import hot, inlined
+from bayesieve.inference.kernels.moves.slots import (
+    STRONG,
+    UNSCREENED,
+    accepts,
+    empty_option,
+    open_slot,
+    propose_given,
+)
 from bayesieve.inference.kernels.tabled.fit import (
     Fit,
     Tables,
@@ -28,6 +35,8 @@ from bayesieve.models.projection import DEPENDENT
 _WHITENED, _MEAN, _SHIFT = 2, 3, 4
 """Rows of `Fit.scratch`: the base's R⁻ᵀb and M⁻¹b, and R times the change in its θ."""
 
+_TOO_STRONG = math.inf
+
 
 @hot
 def _gain(tables: Tables, fit: Fit, last: int, explained: float, j: int) -> float:
@@ -42,26 +51,26 @@ def _gain(tables: Tables, fit: Fit, last: int, explained: float, j: int) -> floa
     return better + 0.5 * math.log(fit.ridge * leftover / curvature)
 
 
-@hot
+@inlined
 def _rough_gain(
-    tables: Tables, proposal: Proposal, fit: Fit, last: int, explained: float, j: int
+    tables: Tables, proposal: Proposal, fit: Fit, last: int, noise: float, j: int
 ) -> float:
-    """`_gain` at the column's typical curvature, less its constant. A strong column's is exact."""
+    """`_gain` at the column's typical curvature; `_TOO_STRONG` where only `_gain` will do."""
+    if j == NONE:
+        return 0.0
     k, mean, loadings = len(fit.rows) - len(fit.gram), fit.scratch[_MEAN], tables.loadings[j]
-    slope, shared = tables.moments[j], 0.0
+    slope, shared, column = tables.moments[j], 0.0, np.uint64(j)  # unsigned, so it is not checked
     for t in range(last):
-        slope -= tables.metric[fit.rows[t], j] * mean[t]
-    for t in range(k, last):
-        slope -= fit.ridge * tables.gram[fit.rows[t], j] * mean[t]
+        row, ridge = np.uint64(fit.rows[t]), fit.ridge if t >= k else 0.0
+        slope -= (tables.metric[row, column] + ridge * tables.gram[row, column]) * mean[t]
     for level in range(len(loadings)):
         slope -= loadings[level] * fit.by_level[1, level]
         shared += loadings[level] ** 2 * fit.level_variances[level]
-    kept = 1 - shared / max(tables.metric[j, j], DEPENDENT)
-    noise = unexplained(fit, explained) / fit.freedom if fit.freedom else fit.noise
-    half_square = 0.5 * slope**2 / (noise * proposal.curvature[j] * max(kept, DEPENDENT))
+    kept = max(1 - shared / max(tables.squares[j], DEPENDENT), DEPENDENT)
+    half_square = 0.5 * slope**2 / (noise * proposal.curvature[j] * kept)
     if half_square > STRONG:
-        return _gain(tables, fit, last, explained, j)
-    return float(half_square - 0.5 * math.log1p(tables.metric[j, j] * kept / fit.ridge))
+        return _TOO_STRONG
+    return float(half_square - 0.5 * math.log(1 + tables.squares[j] * kept / fit.ridge))
 
 
 @hot
@@ -82,21 +91,25 @@ def _choose(
     linalg.copy(mean, fit.scratch[_WHITENED])
     linalg.solve(fit.metric, mean)
     effect_means(tables, fit, mean, fit.by_level[1])
-    gain, rough = _gain(tables, fit, last, explained, current), 0.0
-    if screens and current != NONE:
-        rough = _rough_gain(tables, proposal, fit, last, explained, current)
+    noise = unexplained(fit, explained) / fit.freedom if fit.freedom else fit.noise
+    empty = empty_option(prior, proposal, base, 1)
+    gain = _gain(tables, fit, last, explained, current)
+    rough = _rough_gain(tables, proposal, fit, last, noise, current) if screens else 0.0
+    if rough == _TOO_STRONG:
+        rough = gain
     for _ in range(tries if screens else 1):
-        option, odds = propose(rng, prior, proposal, subset[:base], current)
+        option, odds = propose_given(rng, proposal, empty, subset[:base], current)
         if option == current:
             continue
-        new_rough = 0.0
+        new_rough = _rough_gain(tables, proposal, fit, last, noise, option) if screens else 0.0
+        is_strong = new_rough == _TOO_STRONG
+        if is_strong:
+            new_rough = _gain(tables, fit, last, explained, option)
         if screens:
-            if option != NONE:
-                new_rough = _rough_gain(tables, proposal, fit, last, explained, option)
             if not rough - new_rough - odds < rng.standard_exponential():
                 continue
             odds = rough - new_rough
-        new_gain = _gain(tables, fit, last, explained, option)
+        new_gain = new_rough if is_strong else _gain(tables, fit, last, explained, option)
         if accepts(rng, prior, subset, base, current, option, odds + new_gain - gain):
             current, gain, rough = option, new_gain, new_rough
     return current

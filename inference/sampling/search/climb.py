@@ -69,7 +69,7 @@ class Climber:
         loadings, spread = inverse @ cross, inverse.diagonal()[:, None]
         leftover = np.maximum(pool.squares - (loadings * cross).sum(axis=0), 0)
         curvature = fit.weights.mean() + 1 / (fit.state.g[0] * fit.state.noise[0])
-        slopes, beta = pool.plain @ fit.slope / curvature, fit.state.beta[:size, None]
+        slopes, beta = pool.slopes(fit) / curvature, fit.state.beta[:size, None]
 
         def gain(slopes: Floats, leftover: Floats) -> Floats:
             usable = leftover > 10 * scouts.LEAST_LEFTOVER

@@ -4,8 +4,9 @@ An explanation is the part of a subset that is needed. Under a fixed size, or a 
 many columns, the rest is filled with columns that explain nothing, and those are summed over.
 """
 
-import copy
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -16,7 +17,7 @@ from bayesieve.inference.kernels.moves.effects import climb_effects
 from bayesieve.inference.kernels.moves.parameters import climb_parameters, log_remainder
 from bayesieve.inference.kernels.products import product_basis
 from bayesieve.inference.kernels.scores import log_tilt
-from bayesieve.inference.kernels.types import State, Target
+from bayesieve.inference.kernels.types import SlabTable, State, Target
 from bayesieve.inference.sampling import deadline
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.terms import Terms
@@ -53,7 +54,7 @@ class LaplaceEvidence:
     """Laplace's approximation for any subset, with g, σ² and the variances near their best."""
 
     def __init__(self, target: Target, state: State) -> None:
-        self.target, self.start = target, copy.deepcopy(state)
+        self.target, self.start = target, state.copy()
         self.freedom = len(target.offset) - int(target.factors.effects[0])
         self.weighted_freedom = target.total_weight - int(target.factors.effects[0])
         self.has_parameters = len(state.parameters) > 0
@@ -64,6 +65,7 @@ class LaplaceEvidence:
         self.learns_g = len(target.slab.log_density) > 0
         if self.learns_g:
             self.start.g[0] = target.slab.first
+        self._knots = _Knots.of(target.slab)
         self.by_size = _summed_over_fillers(target, self.largest, float(self.start.g[0]))
         self._fits: dict[bytes, Mode] = {}
 
@@ -87,7 +89,8 @@ class LaplaceEvidence:
         )
 
     def _fit(self, subset: Ints) -> Mode:
-        target, state, terms = self.target, copy.deepcopy(self.start), self.terms.held(subset)
+        target, terms = self.target, self.terms.held(subset)
+        state = self.start.copy()._replace(latent=self.start.latent)  # long, and never written to
         if not (self.terms.is_plain or self.has_room(terms)):
             return Mode(subset, terms, -np.inf, state, *np.zeros((2, len(target.offset))))
         k = len(target.companions)
@@ -114,7 +117,9 @@ class LaplaceEvidence:
             g, over_g = float(state.g[0]), 0.0
             if self.learns_g:
                 weight = max(float(mode.curve.mean() * state.noise[0]), _PERFECT)
-                g, over_g = _over_g(target, g, float(term @ term) / noise, len(rows), weight)
+                g, over_g = self._knots.over_g(g, float(term @ term) / noise, len(rows), weight)
+            if g == state.g[0] and not (len(growth) or self.has_parameters):
+                break
             if refits_left:
                 growth, state.g[0] = self._refit_variances(state, noise), g
             if refits_left and self.has_parameters:
@@ -175,23 +180,31 @@ class LaplaceEvidence:
         return total
 
 
-def _over_g(
-    target: Target, g: float, squares: float, rank: int, weight: float
-) -> tuple[float, float]:
-    """The best g; and the log of the evidence integrated over g, relative to that at this one.
+class _Knots(NamedTuple):
+    """Where g is integrated."""
 
-    `squares` is β'X̃'X̃β / φ at this g, and `weight` a row's mean curvature times φ. Undoing the
-    shrinkage gives a Wald statistic, with which the evidence at any g has a closed form.
-    """
-    slab = target.slab
-    knots = np.arange(0, len(slab.log_density), _KNOTS_APART)
-    values = np.append(np.exp(slab.start + slab.step * knots), g)
-    shrinkage = values * weight / (1 + values * weight)
-    wald = squares * weight / shrinkage[-1] ** 2
-    evidence = (wald * shrinkage - rank * np.log1p(values * weight)) / 2
-    logs = slab.log_density[knots] + evidence[:-1] - evidence[-1]
-    total = np.log(np.exp(logs - logs.max()).sum() * slab.step * _KNOTS_APART) + logs.max()
-    return float(values[logs.argmax()]), float(total)
+    g: Floats
+    log_mass: Floats
+
+    @classmethod
+    def of(cls, slab: SlabTable) -> _Knots:
+        knots = np.arange(0, len(slab.log_density), _KNOTS_APART)
+        log_mass = slab.log_density[knots] + math.log(slab.step * _KNOTS_APART)
+        return cls(np.exp(slab.start + slab.step * knots), log_mass)
+
+    def over_g(self, g: float, squares: float, rank: int, weight: float) -> tuple[float, float]:
+        """The best g; and the log of the evidence integrated over g, relative to that at this one.
+
+        `squares` is β'X̃'X̃β / φ at this g, and `weight` a row's mean curvature times φ. Undoing
+        the shrinkage gives a Wald statistic, with which the evidence at any g has a closed form.
+        """
+        own, scaled = g * weight, self.g * weight
+        wald = squares * weight * ((1 + own) / own) ** 2
+        logs = self.log_mass + (wald * scaled / (1 + scaled) - rank * np.log1p(scaled)) / 2
+        best = int(logs.argmax())
+        total = math.log(np.exp(logs - logs[best]).sum()) + logs[best]
+        here = (wald * own / (1 + own) - rank * math.log1p(own)) / 2
+        return float(self.g[best]), float(total - here)
 
 
 def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:

@@ -5,11 +5,13 @@ the random effects are regressed out of it, so that scouts see plain columns and
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.density import effect_precision, linear_predictor
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.sampling.search.evidence import Mode
@@ -31,7 +33,7 @@ class Pool:
     """P columns. `whitened` and `response` have a row for each sample and each random effect."""
 
     columns: Ints  # (P,), sorted
-    plain: Floats  # (P, n): of X̃
+    table: Floats  # the target's
     whitened: Floats
     squares: Floats  # (P,): of `whitened`
     response: Floats
@@ -44,10 +46,11 @@ class Pool:
         weights = np.maximum(empty.weights, _LEAST_WEIGHT * empty.weights.mean())
         response = linear_predictor(target, empty.state) - target.offset + empty.slope / weights
         unit, n = weights.mean(), len(response)
-        plain = target.table[slice(target.columns) if len(columns) == target.columns else columns]
         nuisance = _nuisance(target, empty, np.sqrt(weights / unit), unit * empty.state.noise[0])
         both = np.zeros((len(columns) + 1, nuisance.shape[0]))
-        both[:-1, :n], both[-1, :n] = plain, response
+        for some in blocks(len(columns), n):
+            both[some, :n] = target.table[columns[some]]
+        both[-1, :n] = response
         both[:, :n] *= np.sqrt(weights / unit)
         if nuisance.shape[1]:
             if isinstance(nuisance, np.ndarray):
@@ -58,9 +61,30 @@ class Pool:
             else:
                 gram = nuisance.T @ nuisance
                 normal = splu((gram + sparse.diags_array(_RIDGE * gram.diagonal())).tocsc())
-                both -= (nuisance @ normal.solve(nuisance.T @ both.T)).T
+                for some in blocks(*both.shape):
+                    both[some] -= (nuisance @ normal.solve(nuisance.T @ both[some].T)).T
         whitened, samples = both[:-1], both.shape[1] + target.total_weight - len(response)
-        return cls(columns, plain, whitened, np.vecdot(whitened, whitened), both[-1], samples)
+        squares = np.vecdot(whitened, whitened)
+        return cls(columns, target.table, whitened, squares, both[-1], samples)
+
+    @cached_property
+    def moments(self) -> Floats:
+        """(P,): the columns' inner products with the response."""
+        return self.whitened @ self.response
+
+    def slopes(self, fit: Mode) -> Floats:
+        """(P,): the slope in each column's coefficient, at this fit."""
+        slopes = np.empty(len(self.columns))
+        linalg.cross(self.table, self.columns, fit.slope, slopes)
+        return slopes
+
+    def gram(self, positions: Ints) -> Floats:
+        """These columns' inner products with each other, without a copy of them all."""
+        gram = np.zeros((len(positions), len(positions)))
+        for rows in blocks(len(self.response), len(positions)):
+            part = self.whitened[positions, rows]
+            gram += part @ part.T
+        return gram
 
     def products(self, positions: Ints) -> Floats:
         """(positions, P): these columns' inner products with all. Climbs ask for the same often."""

@@ -6,6 +6,7 @@ is small it recovers more signals than sparse learning does, and it costs less.
 """
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import expit, logit
 
 from bayesieve.inference.sampling.search.pool import Pool
@@ -29,7 +30,7 @@ def propagation(pool: Pool, most: int) -> Ints:
         (pool.whitened / lengths[:, None]).astype(np.float32),
         pool.whitened.shape,
     )
-    values, axes = np.linalg.eigh(design.T @ design)
+    values, axes = eigh(design.T @ design, driver="evd")  # NumPy's would use double precision
     values, y = np.maximum(values, 0), pool.response / (np.linalg.norm(pool.response) or 1.0)
     rate = _SIGNALS_PER_ROW * rows / count
     slab, mean, variance = 1 / (rate * count), np.zeros(count), 1 / count

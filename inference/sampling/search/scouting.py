@@ -101,8 +101,7 @@ def _replaceable(pool: Pool, own: Ints, listed: Ints) -> Ints:
     """The slots whose column the rest of the shortlist can stand in for, the clearest first."""
 
     def leftovers(positions: Ints) -> Floats:
-        design = pool.whitened[positions]
-        gram = design @ design.T + scouts.LEAST_LEFTOVER * np.eye(len(positions))
+        gram = pool.gram(positions) + scouts.LEAST_LEFTOVER * np.eye(len(positions))
         return np.asarray(1 / np.linalg.inv(gram).diagonal())
 
     share = leftovers(listed)[np.searchsorted(listed, own)] / leftovers(own)

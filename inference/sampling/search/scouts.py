@@ -29,7 +29,7 @@ def forward(pool: Pool, allowed: Ints, most: int, cost: float) -> Ints:
     """Add the column that explains most, while columns gain more log evidence than `cost`."""
     residual, leftover = pool.response.copy(), np.zeros(len(pool.columns))
     leftover[allowed] = pool.squares[allowed]
-    basis, slopes = np.empty((most, len(residual))), pool.whitened @ residual
+    basis, slopes = np.empty((most, len(residual))), pool.moments.copy()
     chosen: list[int] = []
     misses = 0
     while len(chosen) < most and misses < _PATIENCE and leftover.max() > LEAST_LEFTOVER:
@@ -88,9 +88,8 @@ def elimination(pool: Pool, allowed: Ints, most: int) -> Ints:
     With hardly any ridge, it sees columns that matter by a slight difference among them.
     """
     active = allowed[pool.squares[allowed] > LEAST_LEFTOVER]
-    design = pool.whitened[active]
-    design /= np.sqrt(pool.squares[active])[:, None]
-    gram, moments = design @ design.T, design @ pool.response
+    lengths = np.sqrt(pool.squares[active])
+    gram, moments = pool.gram(active) / np.outer(lengths, lengths), pool.moments[active] / lengths
     while len(active) > most:
         mean, used = _ridge_by_columns(gram, moments, np.ones(len(active)), _SLIGHT_RIDGE)
         squared_z = mean**2 / np.maximum(1 - used, 1e-12)
@@ -132,16 +131,18 @@ def backward(pool: Pool, subset: Ints) -> tuple[Ints, Floats]:
     Returns the columns in the order in which they lasted, and the share of the response that the
     first k of them leave, for k from 0 on. A slight ridge lets dependent columns go first.
     """
-    design, total = pool.whitened[subset], pool.response @ pool.response
-    inverse = np.linalg.inv(design @ design.T + LEAST_LEFTOVER * np.eye(len(subset)))
-    coefficients = inverse @ (design @ pool.response)
-    order, losses, gone = [], [], np.zeros(len(subset))
-    for _ in subset:
-        loss = coefficients**2 / np.maximum(inverse.diagonal(), 1e-300) + gone
+    inverse = np.linalg.inv(pool.gram(subset) + LEAST_LEFTOVER * np.eye(len(subset)))
+    coefficients, total = inverse @ pool.moments[subset], pool.response @ pool.response
+    spreads, gone = inverse.diagonal().copy(), np.zeros(len(subset))
+    factor = np.empty_like(inverse)  # its Cholesky factor, in the order of leaving
+    order, losses = [], []
+    for step in range(len(subset)):
+        loss = coefficients**2 / np.maximum(spreads, 1e-300) + gone
         weakest = int(loss.argmin())
-        pivot = inverse[weakest] / inverse[weakest, weakest]
-        coefficients -= coefficients[weakest] * pivot
-        blas.dger(-1.0, pivot, inverse[weakest].copy(), a=inverse.T, overwrite_a=1)  # in place
+        row = inverse[weakest] - factor[:step, weakest] @ factor[:step]
+        coefficients -= coefficients[weakest] / row[weakest] * row
+        factor[step] = row / abs(row[weakest]) ** 0.5
+        spreads -= factor[step] ** 2
         coefficients[weakest], gone[weakest] = 0.0, np.inf
         order.append(weakest)
         losses.append(loss[weakest])

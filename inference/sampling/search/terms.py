@@ -48,7 +48,7 @@ class TermClimber(Climber):
         inverse = np.linalg.inv(cross[:, own] + scouts.LEAST_LEFTOVER * np.eye(len(own)))
         loadings, beta = inverse @ cross, fit.state.beta[: len(own)]
         curvature = fit.weights.mean() + 1 / (fit.state.g[0] * fit.state.noise[0])
-        slopes = pool.plain @ fit.slope / curvature
+        slopes = pool.slopes(fit) / curvature
 
         # By slot: the directions that its term frees, as orthonormal rows, and the fit along them.
         freed, fitted = [], []
