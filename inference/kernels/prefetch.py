@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bayesieve.inference.kernels.compile import inlined
+from bayesieve.inference.kernels.compile import hot
 from bayesieve.models.checks import Array
 
 _LINE = 64
@@ -34,7 +34,7 @@ _MOST_BYTES = 4096
 """By then the processor has seen that a long vector is read in order."""
 
 
-@inlined
+@hot
 def prefetch(vector: Array) -> None:
     """Start to load a contiguous vector into the cache. It changes no result."""
     for offset in range(0, min(len(vector) * vector.itemsize, _MOST_BYTES), _LINE):

@@ -148,7 +148,8 @@ def advance(
                 _gibbs(rng, target, proposal, found, schedule, state, gram, saved[0], jumps, layout)
             else:
                 _without_a_latent(rng, target, proposal, state)
-            conditionals.draw_covariances(rng, target.factors, state)
+            for f in range(len(target.factors.codes)):
+                conditionals.draw_covariance(rng, target.factors, f, state)
             if direct is None:
                 continue
             if schedule.joint_chance == 1 or rng.random() < schedule.joint_chance:

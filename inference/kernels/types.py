@@ -159,6 +159,7 @@ class Schedule(NamedTuple):
     joint_jumps: int = 0
     jump_every: int = 1  # sweeps
     tabled: int = 0  # slot moves by tables; for a Gaussian y they make the whole sweep
+    tabled_scales: int = 0  # rounds of them in one batch with draws of g and the variances
     tries: int = 1  # candidates screened per move
     fitted: int = 0  # moves of a term of several columns, by a normal approximation
     collapsed_with_parents: int = 0  # moves of an interaction with its main effects

@@ -15,7 +15,13 @@ from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling import deadline, tuning
-from bayesieve.inference.sampling.moves import Moves, holding_the_subset, parts_needed, schedule
+from bayesieve.inference.sampling.moves import (
+    Moves,
+    holding_the_subset,
+    is_tabled,
+    parts_needed,
+    schedule,
+)
 from bayesieve.inference.sampling.search.evidence import Mode
 from bayesieve.inference.sampling.search.explanations import none_known, search
 from bayesieve.inference.sampling.tables import Expansion, tables_of
@@ -123,7 +129,7 @@ class Chain:
             has_tables = len(self.expansion.weights) > 0
             tabled = has_tables and (learning or self.expansion.batch > _NO_BATCH)
             plan = schedule(moves, target, self.proposal.size, learning, tabled)
-            tables = tables_of(target, self.expansion) if has_tables and plan.tabled else None
+            tables = tables_of(target, self.expansion) if has_tables and is_tabled(plan) else None
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
             if learning and self.tuned < self.held_until:
@@ -187,7 +193,7 @@ class Chain:
                 rate = corrected.batches(self.rng, target, tables, *arguments, round(batch))
                 if self.tuned < self.tune:
                     batch *= math.exp(_BATCH_LEARNING * (rate - _BATCH_ACCEPTANCE))
-                    batch = min(max(batch, 1.0), float(plan.tabled))
+                    batch = min(max(batch, 1.0), float(max(plan.tabled, 1)))
                     self.expansion = self.expansion._replace(batch=batch)
                 own.subset[:], own.beta[:] = -1, 0
                 self._sweep(target, plan._replace(sweeps=1, collapsed_jumps=0), own)

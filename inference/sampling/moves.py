@@ -52,7 +52,10 @@ _MANY_TABLED = 24
 _ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
 """The rest of a sweep grows with the rows and tabled moves do not, so there are then more."""
 
-_JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.2, 16
+_TABLED_ROUNDS = 6
+"""Draws of g and the small factors' variances in a sweep: about as costly as its other batches."""
+
+_JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.1, 16
 """Moves under the likelihood itself remain, for where its expansion misleads: as for a column
 that few rows carry."""
 
@@ -175,9 +178,11 @@ def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
     plan = plan._replace(tries=int(_TABLED_TRIES + _TRIES_PER_SLOT * size), collapsed_jumps=_JUMPS)
     if target.family.quadratic:
         return plan._replace(tabled=min(plan.collapsed, int(_MANY_TABLED + size / 2)))
+    has_scales = len(target.slab.log_density) or target.factors.companion.any()
     effort = min(_MOST_TABLED_EFFORT, 1 + len(target.offset) // _ROWS_PER_EFFORT)
     return plan._replace(
         tabled=effort * plan.joint,
+        tabled_scales=_TABLED_ROUNDS if has_scales else 0,
         sweeps=1,
         joint_jumps=1,
         collapsed=0,
@@ -195,11 +200,17 @@ def parts_needed(target: Target, plan: Schedule) -> tuple[Ints | None, bool | No
     return target.layout if len(target.layout) else None, plan.gibbs or None, bool(direct) or None
 
 
+def is_tabled(plan: Schedule) -> bool:
+    """Whether the sweep reads tables of inner products."""
+    return bool(plan.tabled or plan.tabled_scales)
+
+
 def holding_the_subset(plan: Schedule) -> Schedule:
     """The same sweep without its moves on γ."""
     return plan._replace(
         collapsed=0,
         tabled=0,
+        tabled_scales=0,
         redraw=0.0,
         joint=0,
         fitted=0,

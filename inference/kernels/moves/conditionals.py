@@ -158,25 +158,24 @@ def draw_coefficients(rng: np.random.Generator, target: Target, state: State) ->
 
 
 @kernel
-def draw_covariances(rng: np.random.Generator, factors: Factors, state: State) -> None:
+def draw_covariance(rng: np.random.Generator, factors: Factors, f: int, state: State) -> None:
     """A | U: inverse-Wishart by Bartlett's decomposition; the inverse-gamma is its 1 by 1 case."""
-    for f in range(len(factors.codes)):
-        first, last = factors.entries[f], factors.entries[f + 1]
-        width = 1 if last - first == 1 else factors.terms[f + 1] - factors.terms[f]
-        scale = factors.scale[first:last].copy().reshape((width, width))
-        effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
-        for start in range(0, len(effects), width):
-            for t in range(width):
-                linalg.add(scale[t], effects[start + t] / state.noise[0], effects[start:])
-        freedom = factors.freedom[f] + len(effects) // width
-        linalg.cholesky(scale, width)
-        precision = np.zeros((width, width))
+    first, last = factors.entries[f], factors.entries[f + 1]
+    width = 1 if last - first == 1 else factors.terms[f + 1] - factors.terms[f]
+    scale = factors.scale[first:last].copy().reshape((width, width))
+    effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
+    for start in range(0, len(effects), width):
         for t in range(width):
-            root = np.zeros(width)
-            root[t] = math.sqrt(2 * rng.standard_gamma(0.5 * (freedom - t)))
-            for later in range(t + 1, width):
-                root[later] = rng.standard_normal()
-            linalg.solve(scale, root)
-            for other in range(width):
-                linalg.add(precision[other], root[other], root)
-        linalg.copy(state.covariance[first:last], linalg.inverse(precision).reshape(width * width))
+            linalg.add(scale[t], effects[start + t] / state.noise[0], effects[start:])
+    freedom = factors.freedom[f] + len(effects) // width
+    linalg.cholesky(scale, width)
+    precision = np.zeros((width, width))
+    for t in range(width):
+        root = np.zeros(width)
+        root[t] = math.sqrt(2 * rng.standard_gamma(0.5 * (freedom - t)))
+        for later in range(t + 1, width):
+            root[later] = rng.standard_normal()
+        linalg.solve(scale, root)
+        for other in range(width):
+            linalg.add(precision[other], root[other], root)
+    linalg.copy(state.covariance[first:last], linalg.inverse(precision).reshape(width * width))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesieve.inference.kernels.compile import hot, inlined
+from bayesieve.inference.kernels.compile import hot
 from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_end
 from bayesieve.inference.kernels.prefetch import prefetch
 from bayesieve.inference.kernels.scores import score, tilt
@@ -131,7 +131,7 @@ def propose(
     return propose_given(rng, proposal, empty_option(prior, proposal, len(base), 1), base, current)
 
 
-@inlined
+@hot
 def propose_given(
     rng: np.random.Generator,
     proposal: Proposal,

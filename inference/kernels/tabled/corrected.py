@@ -12,7 +12,8 @@ import numpy as np
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.density import linear_predictor, log_likelihood
-from bayesieve.inference.kernels.moves.conditionals import draw_gaussian
+from bayesieve.inference.kernels.moves.conditionals import draw_covariance, draw_gaussian
+from bayesieve.inference.kernels.moves.scales import draw_g_given
 from bayesieve.inference.kernels.tabled import fit as fits
 from bayesieve.inference.kernels.tabled.fit import Fit, Tables
 from bayesieve.inference.kernels.tabled.jump import after_a_jump
@@ -21,6 +22,9 @@ from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, 
 
 _REFRESHES, _LEAST_REFRESH = 3, 0.2
 """Steps on θ alone in a sweep. Each renews a share of it, between this and all."""
+
+_MOVES_PER_ROUND = 8
+"""Slot moves between two draws of g and the variances, after each of which the fit is rebuilt."""
 
 
 @kernel
@@ -60,6 +64,38 @@ def _copy(new: State, old: State) -> None:
     linalg.copy(new.subset[: old.size[0]], old.subset)
     linalg.copy(new.beta[: old.size[0]], old.beta)
     linalg.copy(new.nuisance, old.nuisance)
+    linalg.copy(new.covariance, old.covariance)
+
+
+@kernel
+def _after_rounds(
+    rng: np.random.Generator,
+    target: Target,
+    tables: Tables,
+    proposal: Proposal,
+    schedule: Schedule,
+    state: State,
+    fit: Fit,
+) -> Fit:
+    """Draws of g and the companions' variances, with new θ and slot moves in between.
+
+    A column that stands in for a group's effect can only change as fast as they do. The order of
+    the moves reads the same backwards, so the whole is reversible.
+    """
+    k = len(target.companions)
+    for done in range(schedule.tabled_scales + 1):
+        if done:
+            _refresh(rng, fit, k + fit.size[0], 1.0)
+            slot_moves(rng, target.prior, tables, proposal, fit, _MOVES_PER_ROUND, schedule.tries)
+            _refresh(rng, fit, k + fit.size[0], 1.0)
+            fits.place(target, tables, fit, state)
+        if len(target.slab.log_density):
+            draw_g_given(rng, target.slab, state, fits.selected_squares(fit) / fit.noise)
+        for f in range(len(target.factors.codes)):
+            if target.factors.companion[f]:
+                draw_covariance(rng, target.factors, f, state)
+        fit = _at(target, tables, state, _MOVES_PER_ROUND)
+    return fit
 
 
 @kernel
@@ -74,9 +110,10 @@ def batches(
     spare: State,
     length: int,
 ) -> float:
-    """Jumps, slot moves in batches of `length`, and steps on θ. Returns the batches' acceptance.
+    """Jumps, slot moves in batches of `length`, steps on θ, and the rounds with the variances.
 
-    `spare` is a state of the same shape, to keep the last accepted one in.
+    Returns the batches' acceptance. `spare` is a state of the same shape, to keep the last
+    accepted one in.
     """
     k, count = len(target.companions), -(-schedule.tabled // length)
     fit, error = _at(target, tables, state, count * length), _log_error(target, tables, state)
@@ -84,7 +121,7 @@ def batches(
     before, after = np.empty(len(effects)), np.empty(len(effects))
     jumps = schedule.collapsed_jumps if len(found.log_mass) > 1 else 0
     accepted = tried = 0.0
-    for batch in range(-jumps, count + _REFRESHES):
+    for batch in range(-jumps, count + _REFRESHES + min(schedule.tabled_scales, 1)):
         fits.effect_means(tables, fit, fit.theta[: k + fit.size[0]], before)
         _copy(spare, state)
         if batch < 0:
@@ -95,6 +132,8 @@ def batches(
             if fit.rows is rows:
                 continue
             _refresh(rng, fit, k + fit.size[0], 1.0)
+        elif batch == count + _REFRESHES:
+            fit = _after_rounds(rng, target, tables, proposal, schedule, state, fit)
         elif batch >= count:
             _refresh(rng, fit, k + fit.size[0], _LEAST_REFRESH ** rng.random())
         elif not slot_moves(rng, target.prior, tables, proposal, fit, length, schedule.tries):

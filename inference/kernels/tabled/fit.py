@@ -171,6 +171,15 @@ def log_evidence(fit: Fit, k: int) -> float:
 
 
 @hot
+def selected_squares(fit: Fit) -> float:
+    """β'X̃'X̃β."""
+    k, squares = len(fit.rows) - len(fit.gram), 0.0
+    for t in range(fit.size[0]):
+        squares += linalg.dot(fit.theta[k + t : k + fit.size[0]], fit.gram[t, t:]) ** 2
+    return squares
+
+
+@hot
 def effect_means(tables: Tables, fit: Fit, theta: Floats, out: Floats) -> None:
     """out = the mean of the large factor's U, given the first entries of θ."""
     for level in range(len(out)):

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import kernel
 from bayesieve.inference.kernels.moves import conditionals, scales
 from bayesieve.inference.kernels.tabled import fit as fits
@@ -37,10 +36,7 @@ def _draw_the_rest(
     for level in range(len(effects)):
         effects[level] += math.sqrt(noise * fit.level_variances[level]) * rng.standard_normal()
     if len(target.slab.log_density):
-        squares = 0.0
-        for t in range(size):
-            squares += linalg.dot(theta[k + t :], fit.gram[t, t:]) ** 2
-        scales.draw_g_given(rng, target.slab, state, squares / noise)
+        scales.draw_g_given(rng, target.slab, state, fits.selected_squares(fit) / noise)
 
 
 @kernel
@@ -63,7 +59,8 @@ def advance(
                 fit = after_a_jump(rng, target, tables, found, state, fit, schedule.tabled)
             slot_moves(rng, target.prior, tables, proposal, fit, schedule.tabled, schedule.tries)
             _draw_the_rest(rng, target, tables, fit, state)
-            conditionals.draw_covariances(rng, target.factors, state)
-            for f in range(len(target.factors.codes) if schedule.rescale else 0):
-                scales.rescale_factor(rng, target, state, f)
+            for f in range(len(target.factors.codes)):
+                conditionals.draw_covariance(rng, target.factors, f, state)
+                if schedule.rescale:
+                    scales.rescale_factor(rng, target, state, f)
         record(trace, draw, state)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.compile import hot, inlined
+from bayesieve.inference.kernels.compile import hot
 from bayesieve.inference.kernels.moves.slots import (
     STRONG,
     UNSCREENED,
@@ -51,7 +51,7 @@ def _gain(tables: Tables, fit: Fit, last: int, explained: float, j: int) -> floa
     return better + 0.5 * math.log(fit.ridge * leftover / curvature)
 
 
-@inlined
+@hot
 def _rough_gain(
     tables: Tables, proposal: Proposal, fit: Fit, last: int, noise: float, j: int
 ) -> float:

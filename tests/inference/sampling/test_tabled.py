@@ -21,6 +21,10 @@ GROUPS = {
     "large": np.arange(52) // 2,
     "crossed": [np.arange(52) % 3, np.arange(52) // 2],
 }
+ALONE = {
+    "slots": Schedule(gibbs=False, tabled=12, tries=4, rescale=1),
+    "rounds": Schedule(gibbs=False, tabled_scales=2, tries=4, rescale=1),
+}
 SLOW = {"marks": pytest.mark.slow}
 
 
@@ -60,7 +64,8 @@ def other_families():
 
 @pytest.mark.parametrize(("family", "groups"), list(other_families()))
 @pytest.mark.parametrize("poor", [False, True], ids=["tuned", "poor"])
-def test_corrected_batches_alone_under_any_expansion(family, groups, poor, monkeypatch):
+@pytest.mark.parametrize("moves", ALONE)
+def test_corrected_batches_alone_under_any_expansion(family, groups, poor, moves, monkeypatch):
     """The poor one is too wide. Under a narrow one, these moves alone stick in the tails."""
 
     def spoiled(*arguments, right=sampling.first_expansion):
@@ -76,8 +81,7 @@ def test_corrected_batches_alone_under_any_expansion(family, groups, poor, monke
     labels = None if groups == "none" else np.tile(GROUPS[groups], copies)
     options = {"prior": bs.Uniform(2), "variance_prior": (3, 1), "offset": np.cos(np.arange(n)) / 4}
     model = bs.Model(X[list("abcd")], y, labels, family=family, **options)
-    alone = Schedule(gibbs=False, tabled=12, tries=4, rescale=1)
-    assert largest_z(model, bs.exact(model, precision=4e-3), 1500, moves=alone) < Z
+    assert largest_z(model, bs.exact(model, precision=4e-3), 1500, moves=ALONE[moves]) < Z
 
 
 @pytest.mark.slow
