@@ -33,6 +33,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.examples
 def test_a_pages_examples_run(page):
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
 
@@ -55,6 +56,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("name", MODULES)
+@pytest.mark.examples
 def test_docstring_examples_hold(name):
     names = {"bs": bs, "np": np, "pd": pd}
     assert not doctest.testmod(importlib.import_module(name), extraglobs=names).failed

@@ -21,6 +21,7 @@ def wide(family, **options):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "probit"])
+@pytest.mark.quick("gaussian")
 def test_one_result_is_checked_at_full_size(family):
     post = bs.sample(wide(family), 1000, 200, random_seed=0)
     table = bs.compare(post)

@@ -40,6 +40,7 @@ def test_an_exact_result_stays_exact(arguments):
 
 
 @pytest.mark.parametrize(("family", "g"), [("gaussian", None), ("gaussian", 30), ("logit", 30)])
+@pytest.mark.quick("gaussian-None")
 def test_reweighted_draws_match_enumeration(family, g):
     X, y, _ = simulate.problem(binary=family == "logit")
     model = bs.Model(X.iloc[:, :4], y, family=family, g=g)

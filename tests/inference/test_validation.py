@@ -92,6 +92,7 @@ def test_the_engines_agree():
     assert 0 < (exact.pip - sampled.pip).abs().max(axis=None) < 4 * 0.01
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_result_on_one_core_two_cores_and_a_cluster():
     options = {"engine": "sample", "draws": 200, "chains": 2}
     with pytest.warns(bs.BayesieveWarning, match="Without fold 'C': .*constant.*'rare'"):

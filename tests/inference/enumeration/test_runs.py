@@ -47,6 +47,7 @@ KINDS = ["linear", "grouped", "probit"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.quick("grouped")
 def test_two_cores_give_the_same_bits(kind):
     assert_equal(contents(fit(kind, cores=2)), unbroken(kind))
 
@@ -127,6 +128,7 @@ def client():
 
 
 @pytest.mark.parametrize("kind", ["linear", "probit"])
+@pytest.mark.quick("linear")
 def test_a_dask_cluster_gives_the_same_bits(client, kind):
     assert_equal(contents(fit(kind, client=client)), unbroken(kind))
 

@@ -41,6 +41,7 @@ def test_subsets_of_hundreds_are_covered_by_200_overlapping_pathways():
             assert_least(score, rng.permutation(5000)[:size])
 
 
+@pytest.mark.slow
 def test_a_hopeless_prior_is_refused_and_the_advice_works():
     model = overlapping(300, strength=0.1)
     with pytest.raises(bs.InputError, match="overlap so much") as refusal:

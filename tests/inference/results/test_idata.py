@@ -84,6 +84,7 @@ def test_a_covariate_effect_is_the_slope_of_predict(options):
 
 @either_engine
 @pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.quick("False-exact", "True-sample")
 def test_replicates_follow_the_predictions_and_arviz_takes_them(fit, binary):
     X, y, groups = problem(binary=binary)
     model = (bs.ProbitMixed if binary else bs.Linear)(X.iloc[:, :3], y, groups=groups)
@@ -107,6 +108,7 @@ def test_replicates_follow_the_predictions_and_arviz_takes_them(fit, binary):
 
 
 @either_engine
+@pytest.mark.slow
 def test_arviz_plots_every_variable_though_some_never_change(fit):
     X, y, _ = problem()
     model = bs.Linear(X[["a", "b"]], y + 9 * X["a"] + 9 * X["b"])

@@ -18,7 +18,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.BayesieveWarning")
 
 Z = 4.5  # about 1,200 comparisons here: a right sampler passes all of them 99 times in 100
 
-SLOW = pytest.mark.slow
 BINARY, OTHERS = ["logit", "probit"], ["poisson", "negative-binomial", "student", "ordinal", "cox"]
 PRIORS = {
     "fixed": bs.FixedSize(2),
@@ -42,10 +41,10 @@ def largest_z(model, exact=None, draws=1500, **options):
 
 
 def combinations():
-    """All of them. The quick ones meet nearly every pair of two settings."""
+    """All of them. The quick ones have each family with nearly every prior."""
     choices = ["linear", "interactions", "probit"], PRIORS, SCORES, [False, True]
     for (f, family), (p, prior), (s, score), (g, grouped) in product(*map(enumerate, choices)):
-        is_quick = s == (f + p + 2 * g) % len(SCORES)
+        is_quick = s == (f + p + 2 * g) % len(SCORES) and g == (f + p) % 2
         is_quick &= not (family == "interactions" and grouped and p > 1)  # minutes of quadrature
         yield pytest.param(
             family, prior, score, grouped, marks=() if is_quick else pytest.mark.slow
@@ -68,7 +67,7 @@ def test_every_combination(family, prior, score, grouped):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("prior", ["fixed", pytest.param("capped", marks=SLOW), "per-column"])
+@pytest.mark.parametrize("prior", ["fixed", "capped", "per-column"])
 @pytest.mark.parametrize(
     "moves",
     [
@@ -79,6 +78,14 @@ def test_every_combination(family, prior, score, grouped):
         Schedule(collapsed=10, hamiltonian=3),
     ],
     ids=["collapsed", "collapsed-screened", "joint", "joint-screened", "hamiltonian"],
+)
+@pytest.mark.quick(
+    "collapsed-fixed-False",
+    "collapsed-screened-per-column-False",
+    "joint-per-column-True",
+    "joint-screened-per-column-False",
+    "hamiltonian-fixed-False",
+    "collapsed-fixed-True",
 )
 def test_each_move_alone(moves, prior, binary):
     X, y, groups = problem(binary=binary)
@@ -91,6 +98,7 @@ def test_each_move_alone(moves, prior, binary):
 @pytest.mark.parametrize("g", ["n", "learned"])
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("family", ["gaussian", "probit", "logit"])
+@pytest.mark.quick("gaussian-True-learned", "probit-False-n", "logit-False-learned")
 def test_each_family_with_a_fixed_and_a_learned_g(family, grouped, g):
     X, y, groups = problem(binary=family != "gaussian")
     options = {"family": family, "g": g, "prior": PRIORS["capped"], "knowledge": SCORES["mrf"]}
@@ -138,10 +146,16 @@ def enumerated(family, levels):
     return bs.exact(model, precision=3e-3)
 
 
-@pytest.mark.parametrize(
-    "family", [*BINARY, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)]
-)
+@pytest.mark.parametrize("family", [*BINARY, *OTHERS])
 @pytest.mark.parametrize("name", WITHOUT_A_LATENT)
+@pytest.mark.quick(
+    "joint-logit",
+    "joint-screened-probit",
+    "hamiltonian-logit",
+    "rescale-logit",
+    "large factor-logit",
+    "large factor, rescaled-logit",
+)
 def test_each_move_alone_without_a_latent(name, family):
     levels, moves = WITHOUT_A_LATENT[name]
     exact = enumerated(family, levels)
@@ -150,6 +164,7 @@ def test_each_move_alone_without_a_latent(name, family):
 
 
 @pytest.mark.parametrize("interactions", [False, True])
+@pytest.mark.quick("False")
 def test_redraws_alone(interactions):
     X, y, groups = problem(n=12)
     options = {"interactions": interactions, "groups": groups, "knowledge": SCORES["mrf"]}
@@ -157,6 +172,7 @@ def test_redraws_alone(interactions):
     assert largest_z(model, moves=Schedule(sweeps=10, redraw=1.0)) < Z
 
 
+@pytest.mark.slow
 def test_saturated_subsets_are_found_past_a_strong_signal():
     X, y, _ = problem()
     X = X.join(problem(seed=1)[0].add_suffix("2"))
@@ -165,6 +181,7 @@ def test_saturated_subsets_are_found_past_a_strong_signal():
 
 @pytest.mark.parametrize("r", [2, 4, 6])
 @pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.quick("False-2", "False-4")
 def test_published_moves_alone(r, binary):
     X, y, groups = problem(binary=binary)
     X = X.assign(g=X["a"] ** 2, h=X["b"] ** 2)
@@ -173,6 +190,7 @@ def test_published_moves_alone(r, binary):
 
 
 @pytest.mark.parametrize(("moves", "draws"), [("default", 3000), (bs.PublishedMoves(2, 30), 30000)])
+@pytest.mark.quick("default-3000")
 def test_both_sets_of_moves_on_the_reference_case(moves, draws):
     reference = json.loads((Path(__file__).parents[2] / "data/probit_breast_er.json").read_text())
     X, y, study = bs.datasets.breast_er()
@@ -193,6 +211,7 @@ def test_mixtures_of_g(g, grouped, interactions):
 
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("family", ["linear", "interactions", "probit"])
+@pytest.mark.quick("probit-False", "interactions-True", "linear-True", "linear-False")
 def test_covariates_with_and_without_an_intercept(family, intercept):
     X, y, groups = problem(binary=family == "probit")
     covariates = pd.DataFrame({"age": X["a"] + X["b"] ** 2, "site": groups.astype(str)})
@@ -235,6 +254,7 @@ def test_a_dropped_factor_of_one_plus_g_is_caught(monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["linear", "interactions", "probit", "logit"])
+@pytest.mark.quick("linear", "interactions")
 def test_coefficients_and_predictions(family):
     X, y, groups = problem(n=40, binary=family in ("probit", "logit"))
     X = X * [1, 10, 0.1, 1, 1, 1] + 5
@@ -284,6 +304,7 @@ def test_results_of_different_models_are_not_compared():
 
 
 @pytest.mark.parametrize(("binary", "data"), [(False, 0), (True, 3)])
+@pytest.mark.quick("False-0")
 def test_a_strong_column_and_its_twins_trade_places_freely(binary, data):
     """Beside the strong column only half of a twin is left, but in its place all of it is."""
     rng = np.random.default_rng(data)

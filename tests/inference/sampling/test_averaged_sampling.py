@@ -19,11 +19,12 @@ MODEL = bs.Linear(X, Y, g=20, knowledge=SOURCES)
 
 @pytest.fixture(scope="module")
 def post():
-    return bs.sample(MODEL, random_seed=0, cores=1, precision=0.005)
+    return bs.sample(MODEL, 300, tune=100, random_seed=0, cores=1)
 
 
-def test_it_agrees_with_the_exact_average_and_with_no_single_prior(post):
-    exact = bs.exact(MODEL)
+@pytest.mark.slow
+def test_it_agrees_with_the_exact_average_and_with_no_single_prior():
+    post, exact = bs.sample(MODEL, random_seed=0, cores=1, precision=0.005), bs.exact(MODEL)
     assert post.info["largest_mcse"] <= 0.005 and not post.warnings
     assert_allclose(bs.compare(post, exact)["exact"], exact.pip)
     assert bs.compare(post, exact)["z"].abs().max() < 4
@@ -58,6 +59,7 @@ def test_a_checkpoint_keeps_the_prior(tmp_path):
     assert resumed.knowledge.equals(unbroken.knowledge)
 
 
+@pytest.mark.slow
 def test_the_stated_error_covers_that_of_rough_constants(monkeypatch):
     monkeypatch.setattr(prior_walk, "DRAWS", 40)
     model = bs.Linear(X, Y, g=20, knowledge=[replace(source, strength=2) for source in SOURCES])

@@ -132,6 +132,7 @@ def z_after_jumps_alone(family, prior, plan):
     ],
     ids=["collapsed", "joint", "joint-logit"],
 )
+@pytest.mark.quick("collapsed-fixed", "joint-capped", "joint-logit-free")
 def test_jumps_alone_keep_the_posterior(family, plan, prior):
     assert z_after_jumps_alone(family, prior, plan) < Z
 

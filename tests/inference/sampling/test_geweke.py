@@ -69,11 +69,13 @@ def simple(prior):
         (bs.BetaBinomial(1, 2, max_size=4), Schedule(joint=10, hamiltonian=2, tries=3)),
     ],
 )
+@pytest.mark.quick("prior1-default")
 def test_the_prior_is_kept(prior, moves):
     assert largest_z(simple(prior), moves) < Z
 
 
-@pytest.mark.parametrize("gaussian", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("gaussian", [False, True])
+@pytest.mark.slow
 def test_the_prior_is_kept_with_slopes_crossed_factors_and_a_users_z(gaussian):
     X, y, _ = problem(n=26, binary=True)
     model = bs.ProbitMixed(
@@ -97,6 +99,7 @@ def test_the_prior_is_kept_with_slopes_crossed_factors_and_a_users_z(gaussian):
     ],
     ids=["no (1+g) factor", "the variance's shape off by one"],
 )
+@pytest.mark.quick("the variance's shape off by one")
 def test_a_planted_bug_fails(plant):
     assert largest_z(simple(bs.Uniform(4)), "default", plant, steps=4000) > Z
 
@@ -112,14 +115,11 @@ def general(family):
     ("family", "moves"),
     [
         ("logit", "default"),
-        pytest.param("probit", "default", marks=pytest.mark.slow),
-        pytest.param(
-            "probit",
-            Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=1, tries=3),
-            marks=pytest.mark.slow,
-        ),
+        ("probit", "default"),
+        ("probit", Schedule(gibbs=False, joint=10, hamiltonian=1, rescale=1, tries=3)),
     ],
 )
+@pytest.mark.slow
 def test_the_prior_is_kept_with_a_learned_g(family, moves):
     assert largest_z(general(family), moves, steps=20_000) < Z
 

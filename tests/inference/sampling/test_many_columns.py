@@ -53,6 +53,7 @@ def largest_z(family, moves):
     ],
     ids=["default", "collapsed", "joint", "probit", "logit"],
 )
+@pytest.mark.quick("default", "logit")
 def test_the_sampler_is_right(family, moves):
     assert largest_z(family, moves) < Z
 

@@ -93,9 +93,10 @@ def test_a_run_interrupted_while_tuning_resumes(model, monkeypatch, tmp_path):
         ({"draws": 100}, {"draws": 300}),
         ({"draws": 300}, {"draws": 100}),
         ({"precision": 0.03}, {"precision": 0.015}),
-        pytest.param({"precision": 0.03}, {"precision": 0.005}, marks=pytest.mark.slow),
+        ({"precision": 0.03}, {"precision": 0.005}),
     ],
 )
+@pytest.mark.quick("first0-then0")
 def test_a_finished_run_is_extended(model, tmp_path, first, then):
     options = {"random_seed": 0, "keep_latent": True}
     bs.sample(model, **first, **options, checkpoint=tmp_path / "run")
@@ -138,6 +139,7 @@ def test_a_checkpoint_knows_every_kind_of_seed(model, tmp_path, seeded):
         bs.sample(model, 50, random_seed=seeded(2), checkpoint=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_draws_even_if_a_worker_dies(monkeypatch):
     from distributed import Client, LocalCluster
 
@@ -190,6 +192,7 @@ def test_one_column_one_group_and_one_new_row(prior):
     assert post.summary().shape[0] == 1 and post.predict_interval(X[:1], "only").shape == (1, 3)
 
 
+@pytest.mark.slow
 def test_separated_classes_and_a_study_of_one_class_stay_finite():
     X, _, _ = problem()
     y = (X["a"] > 0).astype(int)

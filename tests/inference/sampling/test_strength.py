@@ -30,6 +30,7 @@ def agrees_with_exact(model):
     return post, exact
 
 
+@pytest.mark.slow
 def test_the_learned_strength_is_exact_empirical_bayes_on_the_sachs_data():
     reference = json.loads((Path(__file__).parents[2] / "data/linear_sachs.json").read_text())
     cells, graph, pathways = bs.datasets.sachs()
@@ -68,6 +69,7 @@ def dense_network(strength):
     return bs.Linear(X, y, knowledge=bs.MRF(graph, strength=strength), g="n")
 
 
+@pytest.mark.slow
 def test_a_network_prior_does_not_run_away():
     post = bs.sample(dense_network((-5, 5)), 500, random_seed=0)
     assert (

@@ -37,6 +37,14 @@ def largest_z(model, exact, draws=3000, **options):
 @pytest.mark.parametrize("groups", GROUPS)
 @pytest.mark.parametrize("prior", [bs.FixedSize(2), bs.Bernoulli(np.arange(1, 7) / 8, max_size=3)])
 @pytest.mark.parametrize("knowledge", [None, KNOWLEDGE], ids=["conditional", "counted"])
+@pytest.mark.quick(
+    "counted-prior1-crossed",
+    "counted-prior0-none",
+    "conditional-prior0-large",
+    "conditional-prior1-small",
+    "conditional-prior1-none",
+    "conditional-prior0-crossed",
+)
 def test_the_gaussian_move_alone(knowledge, prior, groups):
     X, y, _ = problem(n=52)
     known = {"covariates": X["a"] ** 2, "weights": 1 + np.arange(52) % 2, "knowledge": knowledge}
@@ -55,14 +63,9 @@ def test_a_planted_bug_in_the_clusters_fails(monkeypatch):
     assert largest_z(model, bs.exact(model), moves=Schedule(tabled=10, tries=4)) > Z
 
 
-def other_families():
-    for number, family in enumerate(list(FAMILIES)[1:]):
-        for groups in ("none", "small", "large"):
-            is_quick = groups == "none" and number == 3
-            yield pytest.param(family, groups, **{} if is_quick else SLOW)
-
-
-@pytest.mark.parametrize(("family", "groups"), list(other_families()))
+@pytest.mark.quick("slots-poor-none-negative-binomial", "rounds-poor-small-logit")
+@pytest.mark.parametrize("family", list(FAMILIES)[1:])
+@pytest.mark.parametrize("groups", ["none", "small", "large"])
 @pytest.mark.parametrize("poor", [False, True], ids=["tuned", "poor"])
 @pytest.mark.parametrize("moves", ALONE)
 def test_corrected_batches_alone_under_any_expansion(family, groups, poor, moves, monkeypatch):

@@ -63,6 +63,7 @@ def test_the_log_likelihood_at_rs_estimate_is_rs(family):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("family", Y)
+@pytest.mark.quick("poisson-exact", "probit-exact", "gaussian-exact")
 def test_the_effects_are_rs(family, engine):
     """A posterior mean differs from the maximum by a share 1 / √n of a standard error."""
     effects, se = fit(family, engine).effects().loc[SLOPES], np.array(R[family]["se"])

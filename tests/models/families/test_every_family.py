@@ -50,14 +50,17 @@ def test_the_kernel_has_the_likelihood_and_the_slope_of_the_family(family, seed,
     state = Chain.start(rng, target, 0).state
     for _ in range(3):
         eta, (slope, curve) = 2 * rng.normal(size=40), np.empty((2, 40))
-        if model.family.is_partial:  # the kernel holds this mean near 0, by a term of its own
-            eta -= np.average(eta + OFFSET, weights=model.design.weights * model.response[:, 1])
         state.parameters[:] = parameters_from_prior(model.family, rng)
         sigma = rng.lognormal() if model.family.has_sigma else 1.0
         state.noise[0] = sigma**2
         named = dict(zip(model.family.parameters, state.parameters[:, None], strict=True))
         named["sigma"] = np.array([sigma])
         ours = density.log_likelihood(target, state, roots * eta + target.offset, slope, curve)
+        if model.family.is_partial:  # the kernel holds the events' mean η near 0 by a normal term
+            events = model.design.weights * model.response[:, 1]
+            level = np.average(eta + OFFSET, weights=events)
+            ours += events.sum() * level**2 / 2
+            slope += roots * model.response[:, 1] * level
         ours += log_remainder(target, state) - model.design.count * np.log(sigma)
         prior = np.sum(model.family.log_prior(named)) + np.log(state.parameters).sum()
         gaps.append(ours - model.likelihood.total(eta, named) - prior)
@@ -69,6 +72,7 @@ def test_the_kernel_has_the_likelihood_and_the_slope_of_the_family(family, seed,
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.quick("gaussian", "poisson", "cox")
 def test_whole_weights_give_the_result_of_repeated_rows(family):
     weighted, rows = full_model(family, g=20), np.repeat(np.arange(40), WEIGHTS)
     repeated = weighted.on_rows(rows).replace(weights=None)
@@ -153,6 +157,7 @@ def test_two_ordered_classes_are_the_logit_family():
     np.testing.assert_allclose(ordinal.pip, logit.pip, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_students_result_does_not_depend_on_the_unit_of_y():
     X, y, groups = problem_in("student")
     plain, moved = (
@@ -274,6 +279,7 @@ def test_a_row_of_weight_zero_may_overflow(family):
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+@pytest.mark.quick("negative-binomial")
 def test_many_groups_whose_counts_differ_a_thousandfold(family):
     rng = np.random.default_rng(0)
     X, groups, levels = rng.normal(size=(240, 20)), np.arange(240) % 40, 3 * rng.normal(size=40)

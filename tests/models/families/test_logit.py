@@ -98,6 +98,7 @@ def test_a_saved_result_is_still_logit_and_its_report_says_so(post, tmp_path):
     assert "log-odds scale" in page and "probit" not in page.lower().replace("probitmixed", "")
 
 
+@pytest.mark.slow
 def test_a_factor_of_hundreds_of_levels_mixes_and_matches_quadrature():
     rng, levels, visits = np.random.default_rng(0), 300, 4
     x, level = rng.normal(size=levels * visits), np.repeat(np.arange(levels), visits)

@@ -103,10 +103,15 @@ def assert_matches_plain_fits(model, X_new, W_new=None, tolerance=1e-7):
         assert_allclose(weights @ below, level, atol=1e-6)
 
 
-@settings(max_examples=150)
-@given(problems())
-def test_every_result_matches_one_fit_per_subset(problem):
-    assert_matches_plain_fits(*problem)
+@pytest.mark.quick("40")
+@pytest.mark.parametrize("examples", [40, 300])
+def test_every_result_matches_one_fit_per_subset(examples):
+    @settings(max_examples=examples)
+    @given(problems())
+    def check(problem):
+        assert_matches_plain_fits(*problem)
+
+    check()
 
 
 @pytest.mark.parametrize("knowledge", [None, bs.MRF(nx.path_graph(9))])

@@ -70,6 +70,7 @@ def prior_average(model, source=None, strength=0.0):
         {"family": "logit", "g": "learned", "groups": SITE, "covariates": AGE},
     ],
 )
+@pytest.mark.quick("settings0", "settings4", "settings5", "settings6")
 def test_integrals_match_the_average_over_the_prior(settings):
     prior = bs.Bernoulli([0.3, 0.5, 0.6], max_size=2)
     settings = {"family": "probit", "g": 6, "variance_prior": (2, 1)} | settings
@@ -105,6 +106,7 @@ def test_the_fast_log_cdf_is_accurate_everywhere():
 
 
 @pytest.mark.parametrize("knowledge", [None, bs.MRF(nx.Graph([(0, 1), (2, 3), (0, 2)]))])
+@pytest.mark.slow
 def test_the_stated_error_is_the_spread_between_seeds(knowledge):
     rng = np.random.default_rng(2)
     X = rng.standard_normal((40, 4))

@@ -20,6 +20,7 @@ QUIET = {"quiet": True, "compute_convergence_checks": False, "random_seed": 1, "
 
 @pytest.mark.parametrize("where", [{"cores": 1}, {"cores": 2}, {"cores": 2, "mp_ctx": "spawn"}])
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.quick("where0")
 def test_a_bare_pm_sample_gives_the_draws_of_bs_sample(where):
     model = bs.ProbitMixed(*problem(binary=True), knowledge=bs.MRF(GRAPH, strength=0.3))
     with model.to_pymc():
@@ -50,6 +51,7 @@ def test_the_step_starts_from_a_point_that_it_is_given():
         assert list(point["subset"]) == subset
 
 
+@pytest.mark.slow
 def test_the_built_in_probit_model_written_by_hand():
     X, y, groups = problem(binary=True)
     with pm.Model():
@@ -63,6 +65,7 @@ def test_the_built_in_probit_model_written_by_hand():
         post.predict(X)
 
 
+@pytest.mark.slow
 def test_a_gaussian_model_with_a_spline(tmp_path):
     X, y, _ = problem(n=60)
     age = np.linspace(0, 1, 60)
