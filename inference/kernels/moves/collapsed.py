@@ -212,6 +212,7 @@ def collapsed_moves(
     prior, subset = target.prior, state.subset
     evidence = subset_evidence(target, state, work, state.size[0])
     surrogate = surrogate_of(target, proposal, state, work)
+    is_at_base = False  # then an empty slot has the screen of the last move
     for _ in range(moves):
         size = state.size[0]
         place = open_slot(rng, prior, proposal, subset[:size])
@@ -222,15 +223,16 @@ def collapsed_moves(
             move_to_end(state, work, size, place)
             base, current = size - 1, subset[size - 1]
             save_slot(state, work, base, saved)
-        if tries > 1:
+        if tries > 1 and (current != NONE or not is_at_base):
             prepare_screen(target, state, work, base)
+        is_at_base = current == NONE
         option, odds = screen(rng, prior, proposal, subset[:base], current, tries, surrogate, None)
         if option == current or not (option == NONE or put(target, state, work, base, option)):
             continue
         new_size = base if option == NONE else base + 1
         new_evidence = subset_evidence(target, state, work, new_size)
         if accepts(rng, prior, subset, base, current, option, odds + new_evidence - evidence):
-            state.size[0], evidence = new_size, new_evidence
+            state.size[0], evidence, is_at_base = new_size, new_evidence, option == NONE
         elif current != NONE:
             restore_slot(state, work, base, saved)
 

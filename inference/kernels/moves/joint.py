@@ -323,14 +323,18 @@ def joint_moves(
     prior, k = target.prior, len(work.precision)
     subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
     surrogate = surrogate_of(target, proposal, state, work)
+    is_at_base = False  # then an empty slot has the base and the screen of the last move
     for _ in range(moves):
         place = open_slot(rng, prior, proposal, subset[: state.size[0]])
         if place == NONE:
             continue
         current = subset[place] if place < state.size[0] else NONE
-        last, new_likelihood = vacate(target, state, work, place)
-        if tries > 1:
-            prepare_screen(target, proposal, state, work, last)
+        last, new_likelihood = k + state.size[0], likelihood
+        if current != NONE or not is_at_base:
+            last, new_likelihood = vacate(target, state, work, place)
+            if tries > 1:
+                prepare_screen(target, proposal, state, work, last)
+        is_at_base = current == NONE
         option, odds = screen(
             rng, prior, proposal, subset[: last - k], current, tries, surrogate, None
         )
@@ -353,7 +357,7 @@ def joint_moves(
         if accepts(rng, prior, subset, last - k, current, option, log_ratio + new_likelihood):
             move(work.here, work.base, b, work.line, last + 1)
             state.size[0] = last - k if option == NONE else last - k + 1
-            likelihood = new_likelihood
+            likelihood, is_at_base = new_likelihood, option == NONE
         elif current != NONE:
             restore_last(work, last, saved)
             work.rows[last] = current
