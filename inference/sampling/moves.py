@@ -52,8 +52,12 @@ _MANY_TABLED = 24
 _ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
 """The rest of a sweep grows with the rows and tabled moves do not, so there are then more."""
 
-_TABLED_ROUNDS = 6
-"""Draws of g and the small factors' variances in a sweep: about as costly as its other batches."""
+_MANY_ROWS, _SHORT_SWEEPS, _SHORTER = 1000, 12, 3
+"""On many rows, a column that is constant within groups changes only as fast as their variance.
+So a Gaussian draw has this many sweeps, each of which draws it, and is this many times shorter."""
+
+_TABLED_ROUNDS = 12
+"""Draws of g and the small factors' variances in a sweep: about as costly as the rest of it."""
 
 _JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.1, 16
 """Moves under the likelihood itself remain, for where its expansion misleads: as for a column
@@ -177,7 +181,11 @@ def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
     """The same sweep, with tabled moves in place of those that pass over the rows."""
     plan = plan._replace(tries=int(_TABLED_TRIES + _TRIES_PER_SLOT * size), collapsed_jumps=_JUMPS)
     if target.family.quadratic:
-        return plan._replace(tabled=min(plan.collapsed, int(_MANY_TABLED + size / 2)))
+        moves = min(plan.collapsed, int(_MANY_TABLED + size / 2))
+        if len(target.offset) < _MANY_ROWS or not target.factors.companion.any():
+            return plan._replace(tabled=moves)
+        sweeps = max(plan.sweeps, _SHORT_SWEEPS)
+        return plan._replace(tabled=moves // _SHORTER, sweeps=sweeps, jump_every=sweeps)
     has_scales = len(target.slab.log_density) or target.factors.companion.any()
     effort = min(_MOST_TABLED_EFFORT, 1 + len(target.offset) // _ROWS_PER_EFFORT)
     return plan._replace(

@@ -52,15 +52,16 @@ def advance(
 ) -> None:
     """As `sweep.advance`."""
     for draw in range(len(trace.g)):
-        for _ in range(schedule.sweeps):
+        for sweep in range(schedule.sweeps):
+            is_full = sweep % schedule.jump_every == 0  # the others skip what is costly
             held = state.subset[: state.size[0]]
             fit = fits.fitted(target, tables, state, held, state.g[0], schedule.tabled)
-            for _ in range(schedule.collapsed_jumps if len(found.log_mass) > 1 else 0):
+            for _ in range(schedule.collapsed_jumps if is_full and len(found.log_mass) > 1 else 0):
                 fit = after_a_jump(rng, target, tables, found, state, fit, schedule.tabled)
             slot_moves(rng, target.prior, tables, proposal, fit, schedule.tabled, schedule.tries)
             _draw_the_rest(rng, target, tables, fit, state)
             for f in range(len(target.factors.codes)):
                 conditionals.draw_covariance(rng, target.factors, f, state)
-                if schedule.rescale:
+                if is_full and schedule.rescale:
                     scales.rescale_factor(rng, target, state, f)
         record(trace, draw, state)

@@ -159,3 +159,15 @@ def test_a_default_run_where_rare_events_and_rare_columns_defeat_the_expansion(f
     model = bs.Model(X, y, family=family)
     post, exact = bs.sample(model, random_seed=0), bs.exact(model, precision=3e-3)
     assert ((post.pip - exact.pip).abs() < Z * np.hypot(post.mcse, exact.mcse)).all()
+
+
+@pytest.mark.quick("gaussian")
+@pytest.mark.parametrize("family", ["gaussian", "probit", "poisson"])
+def test_a_default_run_where_columns_trade_places_with_a_small_factor(family):
+    rng, item = np.random.default_rng(0), np.arange(1200) % 12
+    X = np.column_stack([rng.normal(size=(12, 2))[item], rng.normal(size=(1200, 1))])
+    y = response(family, X @ [0.3, 0.15, 0.07] + 0.3 * rng.normal(size=12)[item], rng)
+    model = bs.Model(X, y, item, family=family)
+    post, exact = bs.sample(model, random_seed=0), bs.exact(model, precision=3e-3)
+    assert exact.pip[:2].between(0.05, 0.95).any()
+    assert post.info["stopped"] == "precision" and bs.compare(post, exact)["z"].abs().max() < Z
