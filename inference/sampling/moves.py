@@ -59,7 +59,7 @@ So a Gaussian draw has this many sweeps, each of which draws it, and is this man
 _TABLED_ROUNDS = 12
 """Draws of g and the small factors' variances in a sweep: about as costly as the rest of it."""
 
-_JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.1, 16
+_JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.2, 16
 """Moves under the likelihood itself remain, for where its expansion misleads: as for a column
 that few rows carry."""
 

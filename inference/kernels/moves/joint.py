@@ -28,6 +28,10 @@ from bayesieve.models.projection import DEPENDENT
 _NEWTON_STEPS = 5
 """The most steps towards b's mode. Each costs one pass over the likelihood."""
 
+_FAR_STEEPER, _MOST_HALVINGS = 4.0, 20
+"""A step is halved if it passes the mode and ends where the curvature is this many times larger.
+So it does for a rare column with large counts, and Newton's method would take dozens to return."""
+
 _NEAR_ENOUGH = 12.0
 """A squared step, in standard deviations, that leaves too little error to pay for another."""
 
@@ -182,15 +186,23 @@ def newton_step(target: Target, state: State, work: Joint, last: int) -> Newton:
     drift = linalg.dot(work.base.theta[:last], work.line.pull)
     mean, precision, point = 0.0, 1.0, work.base
     step = slope_before = 0.0
-    for _ in range(_NEWTON_STEPS):
+    steps, steepest = 0, math.inf
+    for _ in range(_NEWTON_STEPS + _MOST_HALVINGS):
         slope, curve = _along(work.line, point)
-        if target.family.rough_curvature and step != 0:  # the secant knows better
-            curve = min(curve, max((slope_before - slope) / step, _LEAST_SECANT * curve))
-        precision, slope_before = curve + stiffness, slope
-        step = (slope - drift - mean * stiffness) / precision
-        mean += step
-        if step**2 * precision < _NEAR_ENOUGH or target.family.quadratic:
-            break
+        gradient = slope - drift - mean * stiffness
+        if steps and not (gradient * step >= 0 or curve < steepest):  # also if it overflowed
+            step /= 2
+            mean -= step
+        else:
+            steepest = _FAR_STEEPER * (curve + stiffness)
+            if target.family.rough_curvature and step != 0:  # the secant knows better
+                curve = min(curve, max((slope_before - slope) / step, _LEAST_SECANT * curve))
+            precision, slope_before = curve + stiffness, slope
+            step, steps = gradient / precision, steps + 1
+            mean += step
+            is_near = step**2 * precision < _NEAR_ENOUGH or target.family.quadratic
+            if is_near or steps == _NEWTON_STEPS:
+                break
         point = work.trial
         move(point, work.base, mean, work.line, 0)
         likelihood_at(target, state, point)

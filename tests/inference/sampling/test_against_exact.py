@@ -316,3 +316,15 @@ def test_a_strong_column_and_its_twins_trade_places_freely(binary, data):
     leader = bs.sample(model, 2000, random_seed=0).summary().iloc[0]
     assert 0.8 < leader.pip < 0.99
     assert leader.ess > 1500
+
+
+@pytest.mark.quick("poisson")
+@pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+def test_a_rare_column_with_large_counts_can_enter(family):
+    """From without it, Newton's first step goes far beyond its coefficient."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(600) < 3, rng.normal(size=(600, 2))])
+    y = np.append([2, 3, 2], rng.poisson(np.exp(-3.5 + 0.4 * X[3:, 1])))
+    model = bs.Model(X, y, family=family, g=100)
+    moves = Schedule(gibbs=False, joint=10, hamiltonian=1)
+    assert largest_z(model, bs.exact(model, precision=3e-3), moves=moves) < Z

@@ -158,6 +158,7 @@ def test_a_default_run_where_rare_events_and_rare_columns_defeat_the_expansion(f
     y = response(family, -4 + X @ [3.5, 3, 2.5, 0, 0.6, 0], rng)
     model = bs.Model(X, y, family=family)
     post, exact = bs.sample(model, random_seed=0), bs.exact(model, precision=3e-3)
+    assert post.info["stopped"] == "precision"
     assert ((post.pip - exact.pip).abs() < Z * np.hypot(post.mcse, exact.mcse)).all()
 
 
