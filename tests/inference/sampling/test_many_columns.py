@@ -87,7 +87,7 @@ def test_bugs_planted_in_the_kernels_are_caught(tmp_path):
     tests = [f"{__file__}::test_the_sampler_is_right[{move}]" for move in ("collapsed", "joint")]
     tests += [f"{jumps}[{move}-free]" for move in ("collapsed", "joint", "joint-logit")]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=line", *tests],
+        [sys.executable, "-m", "pytest", "-q", "-m", "", "--tb=line", *tests],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
         capture_output=True,
