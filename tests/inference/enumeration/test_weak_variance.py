@@ -56,6 +56,7 @@ def evidence_on_a_grid(model, link):
         pytest.param("logit", (SIGNAL > 0) | (SITE == 0), SITE, id="a level of one class"),
     ],
 )
+@pytest.mark.quick("a level of one class")
 def test_evidence_for_two_classes_is_within_its_stated_error(family, y, groups):
     model = bs.Model(X[:, :1], y, groups, family=family, prior=ONE_COLUMN)
     post = bs.exact(model, precision=5e-4)
@@ -139,6 +140,7 @@ def test_quadrature_keeps_its_accuracy_with_a_learned_g(case):
     assert_allclose(bs.exact(model).integrals.log_evidence, expected, rtol=0, atol=2e-6)
 
 
+@pytest.mark.slow
 def test_two_factors_of_thirty_levels_are_within_the_limits():
     rng, rows = np.random.default_rng(2), np.arange(300)
     x, groups = rng.standard_normal((300, 2)), [rows % 30, rows // 10]

@@ -80,6 +80,7 @@ def test_the_predicted_means_are_rs(family, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_the_class_probabilities_and_cut_points_are_rs(engine):
     post, theirs = fit("ordinal", engine), R["ordinal"]
     np.testing.assert_allclose(post.predict(**FOR_NEW), theirs["probabilities"], atol=0.003)
