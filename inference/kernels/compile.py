@@ -9,6 +9,8 @@ from types import FunctionType
 from typing import Any, cast
 
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from bayesieve.inference.kernels.linking import PartOfACaller
 
@@ -83,9 +85,29 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return cast(F, _Kernel(function, _nrt=False, inline="always"))
 
 
-def callback(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile a family's function now, to be called by address. It may not allocate."""
-    options = {"fastmath": _FAST, "error_model": "numpy", "_nrt": False}
+def interpreted[F: Callable[..., Any]](function: F) -> F:
+    """A kernel as plain Python, for a few cheap calls that are not worth its compilation."""
+    return cast(F, cast(_Kernel, function).py_func)
+
+
+def callback(function: Callable[..., Any], signature: Any, allocates: bool = False) -> Any:
+    """Compile a function now, to be called by address. So only the models that use it pay."""
+    options = {"fastmath": _FAST, "error_model": "numpy", "_nrt": allocates}
     return _cached_if_possible(
         lambda cache: numba.cfunc(signature, cache=cache, **options)(function)
     )
+
+
+def caller(signature: Any) -> Callable[..., Any]:
+    """A function for use in kernels, to call a `callback`: `call(address, arguments)`."""
+
+    def typed(context: Any, address: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            types = [context.get_value_type(kind) for kind in signature.args]
+            function = ir.FunctionType(context.get_value_type(signature.return_type), types)
+            pointer = builder.inttoptr(values[0], function.as_pointer())
+            return builder.call(pointer, numba.core.cgutils.unpack_tuple(builder, values[1]))
+
+        return signature.return_type(address, numba.types.Tuple(signature.args)), generate
+
+    return intrinsic(typed)  # type: ignore[no-any-return]

@@ -6,17 +6,49 @@ nodes are `alive`: the members still to cover, and the pathways still on offer.
 """
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
-from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.compile import callback, caller, hot, kernel
 from bayesieve.models.checks import Array, Floats, Ints
 
 GAVE_UP = -1
 """In place of a count: the search ran out of work."""
 
+_MOST_WORK = 2_000_000_000
+"""Some seconds for one cover. A chain needs thousands, so more patience would not save it."""
+
 _ROUNDING = 1e-9
+
+_SIGNATURE = numba.int64(numba.uint8[:, ::1], numba.int64[::1], numba.int64[::1])
+call_smallest_cover = caller(_SIGNATURE)
+
+
+class CoverFunction(NamedTuple):
+    """Where `call_smallest_cover` finds the search; 0 for a prior that does not need it."""
+
+    address: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An address means nothing in another process."""
+        return cover_function, (bool(self.address),)
+
+
+def cover_function(is_needed: bool) -> CoverFunction:
+    """Compile the search if it is needed, or load it from the cache."""
+    return CoverFunction(_compiled().address if is_needed else 0)
+
+
+@cache
+def _compiled() -> Any:
+    return callback(_smallest_cover, _SIGNATURE, allocates=True)
+
+
+def _smallest_cover(table: Array, index: Ints, subset: Ints) -> int:
+    return search_cover(table, index, subset, _MOST_WORK)[0]
 
 
 class Overlaps(NamedTuple):

@@ -4,16 +4,13 @@ The kernels call a family's compiled functions by address, so a new family compi
 file. Each function has one of the three signatures below.
 """
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
-from bayesieve.inference.kernels.compile import callback
+from bayesieve.inference.kernels.compile import callback, caller
 from bayesieve.models.checks import Floats
 
 _VECTOR, _MATRIX = numba.float64[::1], numba.float64[:, ::1]
@@ -74,21 +71,6 @@ class FamilyKernel(NamedTuple):
     rough_curvature: bool = False  # whether its curvature is a stand-in that may be far off
 
 
-def _caller(signature: Any) -> Callable[..., Any]:
-    """A function for use in kernels: `call(address, arguments)`."""
-
-    def typed(context: Any, address: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            types = [context.get_value_type(kind) for kind in signature.args]
-            function = ir.FunctionType(context.get_value_type(signature.return_type), types)
-            pointer = builder.inttoptr(values[0], function.as_pointer())
-            return builder.call(pointer, numba.core.cgutils.unpack_tuple(builder, values[1]))
-
-        return signature.return_type(address, numba.types.Tuple(signature.args)), generate
-
-    return intrinsic(typed)  # type: ignore[no-any-return]
-
-
-call_log_likelihood = _caller(LOG_LIKELIHOOD)
-call_log_remainder = _caller(LOG_REMAINDER)
-call_draw_latent = _caller(DRAW_LATENT)
+call_log_likelihood = caller(LOG_LIKELIHOOD)
+call_log_remainder = caller(LOG_REMAINDER)
+call_draw_latent = caller(DRAW_LATENT)

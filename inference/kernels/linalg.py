@@ -71,6 +71,8 @@ def combine(out: Floats, scale: float, weights: Floats, table: Floats, rows: Int
 def solve_transposed(factor: Floats, vector: Floats) -> None:
     """vector = R⁻ᵀ vector, with R as large as `vector` is long."""
     for t in range(len(vector)):
+        if vector[t] == 0:  # as it is at the start of a unit vector
+            continue
         value = vector[t] = vector[t] / factor[t, t]
         rest, row = vector[t + 1 :], factor[t, t + 1 :]
         for i in range(len(rest)):
@@ -127,6 +129,12 @@ def shift_to_end(vector: Array, place: int) -> None:
 @hot
 def rotate_to_end(factor: Floats, size: int, place: int) -> None:
     """Make the factor that of A with one row and column moved last, by Givens rotations."""
+    rotate_with(factor, size, place, factor[:0])
+
+
+@hot
+def rotate_with(factor: Floats, size: int, place: int, whitened: Floats) -> None:
+    """The same, and turn each row of `whitened`, which is R⁻ᵀ times some vector, to match."""
     for t in range(size):
         if t > place:
             factor[t, place] = 0.0
@@ -137,7 +145,14 @@ def rotate_to_end(factor: Floats, size: int, place: int) -> None:
         cos, sin = upper[0] / length, lower[0] / length
         for i in range(len(upper)):
             upper[i], lower[i] = cos * upper[i] + sin * lower[i], cos * lower[i] - sin * upper[i]
-    factor[size - 1, size - 1] = abs(factor[size - 1, size - 1])
+        for i in range(len(whitened)):
+            first, second = whitened[i, t], whitened[i, t + 1]
+            whitened[i, t] = cos * first + sin * second
+            whitened[i, t + 1] = cos * second - sin * first
+    if factor[size - 1, size - 1] < 0:
+        factor[size - 1, size - 1] *= -1
+        for i in range(len(whitened)):
+            whitened[i, size - 1] *= -1
 
 
 @hot
@@ -181,6 +196,28 @@ def inverse(matrix: Floats) -> Floats:
         solve_transposed(factor, result[t])
         solve(factor, result[t])
     return result
+
+
+@hot
+def eliminate(inverse: Floats, coefficients: Floats, order: Ints, losses: Floats) -> None:
+    """Drop the least needed of some least-squares coefficients, again and again.
+
+    `inverse` is that of their Gram matrix. It and they are used up. `order` gets who left, and
+    `losses` how much explained squares each took along.
+    """
+    for step in range(len(order)):
+        weakest = -1
+        for t in range(len(order)):
+            if inverse[t, t] != math.inf:
+                loss = coefficients[t] ** 2 / max(inverse[t, t], _LEAST_PIVOT)
+                if weakest < 0 or loss < losses[step]:
+                    weakest, losses[step] = t, loss
+        row, order[step] = inverse[weakest], weakest
+        add(coefficients, -coefficients[weakest] / row[weakest], row)
+        for t in range(len(order)):
+            if t != weakest and inverse[t, t] != math.inf:
+                add(inverse[t], -row[t] / abs(row[weakest]), row)
+        row[weakest] = math.inf  # it is gone
 
 
 @hot

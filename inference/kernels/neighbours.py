@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.kernels import linalg
-from bayesieve.inference.kernels.compile import hot, inlined, kernel
+from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.elementary import exp, log
 from bayesieve.inference.kernels.types import NONE
 from bayesieve.models.checks import Floats, Ints
@@ -22,6 +22,9 @@ from bayesieve.models.projection import DEPENDENT, PERFECT
 
 _LARGEST_ODDS = 500.0
 """Of a neighbour over its draw, on the log scale. Only a chain that is stuck would see more."""
+
+_DEPENDENT = -math.inf
+"""In place of what a subset of dependent columns explains."""
 
 
 class Columns(NamedTuple):
@@ -49,18 +52,27 @@ class _Draw(NamedTuple):
     power: float
 
 
-@inlined
-def _odds(draw: _Draw, more: float, log_prior: float) -> float:
-    """Of a subset that explains this much more than the draw, over the draw."""
+@hot
+def _to_odds(draw: _Draw, more: Floats, log_priors: Floats, shift: float) -> None:
+    """Turn how much more each subset explains than the draw into its odds over the draw.
+
+    Its log prior odds are its entry of `log_priors`, plus `shift`. `_DEPENDENT` becomes 0.
+    """
     least, rest = PERFECT * draw.total, 1 / (1 + draw.g)
     here = max(draw.total - draw.explained, least) + draw.explained * rest
-    there = max(draw.total - draw.explained - more, least) + (draw.explained + more) * rest
-    return exp(min(log_prior - draw.power * log(there / here), _LARGEST_ODDS))
+    for j in range(len(more)):
+        explained = draw.explained + more[j]
+        there = max(draw.total - explained, least) + explained * rest
+        odds = exp(min(log_priors[j] + shift - draw.power * log(there / here), _LARGEST_ODDS))
+        more[j] = 0.0 if more[j] == _DEPENDENT else odds
 
 
 @hot
-def _whiten(columns: Columns, subset: Ints, factor: Floats, loadings: Floats) -> None:
-    """Fill in the factor R of the subset's Gram matrix, and R⁻ᵀ times its rows of `cross`."""
+def _whiten(columns: Columns, subset: Ints, factor: Floats, loadings: Floats, places: Ints) -> None:
+    """Fill in the factor R of the subset's Gram matrix, and R⁻ᵀ times its rows of `cross`.
+
+    `places` counts up from 0.
+    """
     if len(columns.gram):
         for t in range(len(subset)):
             for other in range(t, len(subset)):
@@ -71,8 +83,9 @@ def _whiten(columns: Columns, subset: Ints, factor: Floats, loadings: Floats) ->
     for t in range(len(subset)):
         own = loadings[t]
         linalg.copy(own, columns.cross[columns.row[subset[t]]])
-        for earlier in range(t):
-            linalg.add(own, -factor[earlier, t], loadings[earlier])
+        for earlier in range(t):  # the lower triangle is free
+            factor[t, earlier] = factor[earlier, t]
+        linalg.combine(own, -1.0, factor[t], loadings, places[:t])
         for j in range(len(own)):
             own[j] /= factor[t, t]
 
@@ -82,8 +95,11 @@ def terms(columns: Columns, subsets: Ints, g: Floats, effects: Floats, totals: F
     """(draws, m): the sum of each wanted column's terms."""
     m, room, by_size = len(columns.wanted), subsets.shape[1], columns.by_size
     found, factor, loadings = np.empty((len(g), m)), np.empty((room, room)), np.empty((room, m))
-    whitened, away, priors = np.empty(room), np.empty(room), np.empty(m)
+    whitened, away, priors = np.empty(room), np.empty(room + 1), np.empty(m)
     slopes, leftover, odds, freed = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
+    places = np.empty(room, np.int64)
+    for t in range(room):
+        places[t] = t
     for j in range(m):
         priors[j] = columns.by_column[columns.wanted[j]]
     for number in range(len(g)):
@@ -91,7 +107,7 @@ def terms(columns: Columns, subsets: Ints, g: Floats, effects: Floats, totals: F
         while size < room and subsets[number, size] != NONE:
             size += 1
         subset, cost = subsets[number, :size], 0.5 * math.log1p(g[number])
-        _whiten(columns, subset, factor, loadings)
+        _whiten(columns, subset, factor, loadings, places)
         for t in range(size):
             taken = linalg.dot(effects[number], columns.loadings[columns.row[subset[t]]])
             whitened[t] = columns.moments[subset[t]] - taken
@@ -109,10 +125,9 @@ def terms(columns: Columns, subsets: Ints, g: Floats, effects: Floats, totals: F
         draw = _Draw(totals[number], explained, g[number], 0.5 * columns.freedom)
 
         # The draw itself is a base.
-        grown = by_size[size + 1] - by_size[size] - cost
         for j in range(m):
-            added = _odds(draw, slopes[j] ** 2 / max(leftover[j], DEPENDENT), grown + priors[j])
-            odds[j] = added if leftover[j] > DEPENDENT else 0.0
+            odds[j] = slopes[j] ** 2 / leftover[j] if leftover[j] > DEPENDENT else _DEPENDENT
+        _to_odds(draw, odds, priors, by_size[size + 1] - by_size[size] - cost)
         for column in subset:
             if columns.place[column] != NONE:
                 odds[columns.place[column]] = 0.0
@@ -137,16 +152,18 @@ def terms(columns: Columns, subsets: Ints, g: Floats, effects: Floats, totals: F
             lost, part = linalg.dot(away[:size], whitened) / length, freed[: end - start]
             for j in range(len(part)):
                 part[j] = 0.0
-            for t in range(slot, size):
+            for t in range(slot, size if len(part) > 1 else 0):
                 linalg.add(part, away[t] / length, loadings[t, start:])
-            lefts, tilts, gains = leftover[start:], priors[start:], slopes[start:]
+            lefts, gains = leftover[start:], slopes[start:]
             for j in range(len(part)):
                 left = lefts[j] + part[j] ** 2
-                more = (gains[j] + part[j] * lost) ** 2 / max(left, DEPENDENT) - lost**2
-                swapped = _odds(draw, more, tilts[j] - priors[own])
-                part[j] = swapped if left > DEPENDENT else 0.0
+                more = (gains[j] + part[j] * lost) ** 2 / left - lost**2
+                part[j] = more if left > DEPENDENT else _DEPENDENT
+            _to_odds(draw, part, priors[start:], -priors[own])
             part[own - start] = 1.0  # the draw itself, whatever the rounding
-            total = _odds(draw, -(lost**2), by_size[size - 1] - by_size[size] + cost - priors[own])
+            away[0], away[1] = -(lost**2), -priors[own]  # the base alone
+            _to_odds(draw, away[:1], away[1:], by_size[size - 1] - by_size[size] + cost)
+            total = away[0]
             for j in range(len(part)):
                 total += part[j]
             linalg.add(out[start:end], 1 / total, part)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesieve.inference.kernels.compile import hot, kernel
-from bayesieve.inference.kernels.cover import GAVE_UP, search_cover
+from bayesieve.inference.kernels.cover import GAVE_UP, call_smallest_cover
 from bayesieve.inference.kernels.types import (
     COVER,
     EDGES,
@@ -18,22 +18,7 @@ from bayesieve.inference.kernels.types import (
     WIDTH,
     PriorTables,
 )
-from bayesieve.models.checks import Array, Floats, InputError, Ints
-
-_MOST_WORK = 2_000_000_000
-"""Some seconds for one cover. A chain needs thousands, so more patience would not save it."""
-
-
-@kernel
-def smallest_cover(table: Array, index: Ints, subset: Ints) -> int:
-    """The fewest pathways that cover the selected members."""
-    count, _ = search_cover(table, index, subset, _MOST_WORK)
-    if count == GAVE_UP:
-        raise InputError(
-            "The data ask for a subset so large that PathwayCount cannot find the fewest pathways "
-            "that cover it. Give the prior a small max_size, or use PathwayDistance or MRF."
-        )
-    return count
+from bayesieve.models.checks import Floats, InputError, Ints
 
 
 @hot
@@ -43,7 +28,15 @@ def score_under(prior: PriorTables, source: int, subset: Ints) -> float:
     rows, width = layout[ROWS], layout[WIDTH]
     table = prior.tables[layout[START] : layout[START] + rows * width]
     if layout[KIND] == COVER:
-        return max(0.0, smallest_cover(table.reshape(rows, width), index, subset) - 1.0)
+        arguments = table.reshape(rows, width), index, subset
+        count = call_smallest_cover(prior.cover.address, arguments)
+        if count == GAVE_UP:
+            raise InputError(
+                "The data ask for a subset so large that PathwayCount cannot find the fewest "
+                "pathways that cover it. Give the prior a small max_size, or use PathwayDistance "
+                "or MRF."
+            )
+        return float(max(0.0, count - 1.0))
     total = pairs = 0.0
     for t in range(len(subset)):
         if index[subset[t]]:

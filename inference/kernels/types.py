@@ -9,6 +9,7 @@ what to propose count terms. The state, the trace and all algebra count columns.
 
 from typing import NamedTuple
 
+from bayesieve.inference.kernels.cover import CoverFunction
 from bayesieve.inference.kernels.likelihood import FamilyKernel
 from bayesieve.models.checks import Array, Floats, Ints
 
@@ -36,6 +37,7 @@ class PriorTables(NamedTuple):
     rows: Ints  # (sources, p): each one's `index`
     tables: Array  # flat, and end to end
     terms: Floats  # (terms, 2): log_weight and strength
+    cover: CoverFunction
 
 
 class SlabTable(NamedTuple):
@@ -158,8 +160,8 @@ class Schedule(NamedTuple):
     collapsed_jumps: int = 0  # between explanations
     joint_jumps: int = 0
     jump_every: int = 1  # sweeps
-    tabled: int = 0  # slot moves by tables; for a Gaussian y they make the whole sweep
-    tabled_scales: int = 0  # rounds of them in one batch with draws of g and the variances
+    tabled: int = 0  # moves by tables; for a Gaussian y they make the whole sweep
+    scale_share: float = 0.0  # of those, the steps on g or a variance; the rest are slot moves
     tries: int = 1  # candidates screened per move
     fitted: int = 0  # moves of a term of several columns, by a normal approximation
     collapsed_with_parents: int = 0  # moves of an interaction with its main effects

@@ -18,7 +18,6 @@ from bayesieve.inference.sampling import deadline, tuning
 from bayesieve.inference.sampling.moves import (
     Moves,
     holding_the_subset,
-    is_tabled,
     parts_needed,
     schedule,
 )
@@ -129,7 +128,7 @@ class Chain:
             has_tables = len(self.expansion.weights) > 0
             tabled = has_tables and (learning or self.expansion.batch > _NO_BATCH)
             plan = schedule(moves, target, self.proposal.size, learning, tabled)
-            tables = tables_of(target, self.expansion) if has_tables and is_tabled(plan) else None
+            tables = tables_of(target, self.expansion) if has_tables and plan.tabled else None
             if learning:
                 length = min(length, period - self.tuned % period, self.tune - self.tuned)
             if learning and self.tuned < self.held_until:
@@ -164,8 +163,9 @@ class Chain:
         if tables is None:
             self._sweep(target, plan, trace)
         elif target.family.quadratic:
-            known = self.explanations
-            gaussian.advance(self.rng, target, tables, self.proposal, known, plan, state, trace)
+            factors = target.factors if len(target.factors.codes) else None
+            arguments = self.proposal, self.explanations, plan, state, trace, factors
+            gaussian.advance(self.rng, target, tables, *arguments)
         else:
             self._sweep_with_batches(target, tables, plan, trace)
         if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
@@ -193,7 +193,7 @@ class Chain:
                 rate = corrected.batches(self.rng, target, tables, *arguments, round(batch))
                 if self.tuned < self.tune:
                     batch *= math.exp(_BATCH_LEARNING * (rate - _BATCH_ACCEPTANCE))
-                    batch = min(max(batch, 1.0), float(max(plan.tabled, 1)))
+                    batch = min(max(batch, 1.0), float(plan.tabled))
                     self.expansion = self.expansion._replace(batch=batch)
                 own.subset[:], own.beta[:] = -1, 0
                 self._sweep(target, plan._replace(sweeps=1, collapsed_jumps=0), own)

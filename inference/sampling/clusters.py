@@ -1,6 +1,7 @@
 """Clusters of columns that can stand in for each other. Any leave the posterior as it is."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import NONE, Target
@@ -9,6 +10,9 @@ from bayesieve.models.projection import column_runs
 
 _ALIKE, _LEAST_LEADER, MOST_LEADERS = 0.5, 0.02, 400
 """A cluster is the columns that have this correlation with a leader of this probability."""
+
+_RIVALS = -0.25
+"""Two clusters are merged if the draws' counts of their columns correlate by less than this."""
 
 
 def clusters_of(
@@ -35,3 +39,19 @@ def clusters_of(
         members = np.flatnonzero(likeness.max(axis=0) > _ALIKE)
         clusters[some.start + members] = leaders[likeness[:, members].argmax(axis=0)]
     return clusters
+
+
+def merged(clusters: Ints, subsets: Ints) -> Ints:
+    """The same, with those made one that take each other's place in these padded draws."""
+    leaders = np.unique(clusters[clusters != NONE])
+    if len(leaders) < 2:
+        return clusters
+    number = np.where(clusters == NONE, len(leaders), leaders.searchsorted(clusters))
+    held = np.append(number, len(leaders))[subsets]  # the padding is in no cluster
+    cells = held + (len(leaders) + 1) * np.arange(len(subsets))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=len(subsets) * (len(leaders) + 1))
+    covariance = np.cov(counts.reshape(len(subsets), -1)[:, :-1].T)
+    spread = np.sqrt(covariance.diagonal())
+    groups = connected_components(covariance < _RIVALS * np.outer(spread, spread))[1]
+    firsts = np.unique(groups, return_index=True)[1]
+    return np.asarray(np.append(leaders[firsts[groups]], NONE)[number])

@@ -5,14 +5,15 @@ too. Averages of what they say (see `neighbours`) vary far less than counts do.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesieve.inference.kernels.types import Target
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling.blas import one_blas_thread
-from bayesieve.inference.sampling.diagnostics import Diagnosis, diagnose
+from bayesieve.inference.sampling.diagnostics import Diagnosis, diagnose, frequencies
 from bayesieve.inference.sampling.neighbours import Neighbours
 from bayesieve.inference.sampling.tables import Expansion, tables_of
 from bayesieve.inference.sampling.target import terms_of
@@ -22,8 +23,15 @@ _MOST_LEADING, _LEAST_LEADING = 200, 3e-3
 """The columns that are followed in every draw: this many at most, down to this probability. The
 others' probabilities are so small, and vary so little, that a few draws serve."""
 
-_FEWEST_SURVEYED, _DRAWS_PER_SURVEYED = 32, 250
-"""How many draws those are: this many, or one in this many."""
+_MOST_PROBABLE, _PROBABLE = 400, 0.03
+"""Of this probability or more, up to this many are followed."""
+
+FIRST_STRETCH, _STRETCH = 500, 250
+"""Draws per chain. The first stretch chooses the leading columns and the clusters. A longer run
+adds stretches, so that each check of its precision pays only for the new draws."""
+
+_FEWEST_SURVEYED = 32
+"""The draws of the first stretch in which all columns are followed; then one a chain a stretch."""
 
 _ALWAYS_ROOM, _SHARE_OF_X = 2**21, 0.15
 """They are taken in parts that each need this many numbers, or this share of X's."""
@@ -69,40 +77,112 @@ def pays(target: Target) -> bool:
     return bool(target.family.quadratic and target.learns_noise and is_plain)
 
 
-def diagnosis_of(target: Target, draws: Draws, chains: int) -> Diagnosis:
-    """The best estimates from chains that lie end to end, and how good they are."""
-    subsets = terms_of(target).held(draws.subset).reshape(chains, len(draws.g) // chains, -1)
-    conditionals = _averaged(target, draws, chains) if pays(target) else None
-    return diagnose(subsets, len(target.prior.by_column), conditionals)
+class _Survey(NamedTuple):
+    """Of every column's terms in a few draws."""
+
+    draws: int
+    total: Floats
+    squares: Floats
+    peak: Floats
+
+    def plus(self, other: _Survey) -> _Survey:
+        """Of both sets of draws."""
+        sums = self.draws + other.draws, self.total + other.total, self.squares + other.squares
+        return _Survey(*sums, np.maximum(self.peak, other.peak))
 
 
-def _averaged(target: Target, draws: Draws, chains: int) -> Conditionals:
-    expansion = Expansion.of(target)
+@dataclass(frozen=True, eq=False)
+class _Progress:
+    """What the first draws of each chain say."""
+
+    neighbours: Neighbours
+    leading: Ints
+    sigma: Floats  # (chains, draws): by which those draws are known again
+    series: tuple[Floats, ...]  # stretch by stretch
+    survey: _Survey
+
+    def leads_to(self, sigma: Floats) -> bool:
+        """Whether these draws start with its own, and have their stretches in the same places."""
+        done = self.sigma.shape[1]
+        is_whole = done % _STRETCH == 0 and done >= FIRST_STRETCH
+        return is_whole and np.array_equal(self.sigma, sigma[:, :done])
+
+    def misses(self, counted: Floats) -> bool:
+        """Whether a column has since turned out to be too probable not to be followed."""
+        has_room = len(self.leading) < _MOST_PROBABLE
+        return has_room and bool((np.delete(counted, self.leading) > 2 * _PROBABLE).any())
+
+    def conditionals(self) -> Conditionals:
+        """The estimates."""
+        series, (count, total, squares, peak) = np.concatenate(self.series, axis=2), self.survey
+        pip, variance = total / count, np.maximum(squares - total**2 / count, 0) / (count - 1)
+        pip[self.leading] = series.mean(axis=(1, 2))
+        return Conditionals(pip, self.leading, series, np.sqrt(variance / count), peak)
+
+
+class Estimator:
+    """For one target. It reuses its work on earlier draws, which changes no result."""
+
+    def __init__(self) -> None:
+        self._last: _Progress | None = None
+
+    def diagnosis(self, target: Target, draws: Draws, chains: int) -> Diagnosis:
+        """The best estimates from chains that lie end to end, and how good they are."""
+        subsets = terms_of(target).held(draws.subset).reshape(chains, len(draws.g) // chains, -1)
+        conditionals = None
+        if pays(target):
+            with one_blas_thread():
+                places = np.arange(len(draws.g)).reshape(chains, -1)
+                conditionals = self._followed(target, draws, places).conditionals()
+        return diagnose(subsets, len(target.prior.by_column), conditionals)
+
+    def _followed(self, target: Target, draws: Draws, places: Ints) -> _Progress:
+        """`places` are the numbers of the draws, chain by chain."""
+        step = math.ceil(places.size * min(target.columns, _MOST_LEADING) / _MOST_FOLLOWED)
+        places, progress = places[:, ::step], self._last
+        if progress is None or not progress.leads_to(draws.sigma[places]):
+            progress = self._last = _first(target, draws, places[:, :FIRST_STRETCH])
+        if progress.misses(frequencies(draws.subset, target.columns)):
+            return _first(target, draws, places)
+        for start in range(progress.sigma.shape[1], places.shape[1], _STRETCH):
+            progress = self._last = _extended(progress, draws, places[:, start : start + _STRETCH])
+        return progress
+
+
+def _first(target: Target, draws: Draws, places: Ints) -> _Progress:
+    expansion, p = Expansion.of(target), target.columns
     tables = tables_of(target, expansion) if len(expansion.weights) else None
-    p, count = target.columns, len(draws.g)
-    counted = np.bincount(draws.subset[draws.subset >= 0], minlength=p) / count
-    with one_blas_thread():
-        neighbours = Neighbours(target, tables, counted)
-        few = np.linspace(0, count - 1, max(_FEWEST_SURVEYED, count // _DRAWS_PER_SURVEYED))
-        leading = np.arange(p)
-        pip: Floats
-        error: Floats
-        peak: Floats
-        pip, error, peak = np.zeros((3, p))
-        if p > _MOST_LEADING:
-            pip, error, peak = _surveyed(neighbours, draws.take(np.unique(few.astype(int))))
-            rough = np.maximum(pip, counted - 1 / count)
-            leading = np.argsort(-rough, kind="stable")[:_MOST_LEADING]
-            leading = np.sort(leading[: max(1, np.count_nonzero(rough > _LEAST_LEADING))])
-        step = -(-count * len(leading) // _MOST_FOLLOWED)
-        followed = draws.take(np.arange(count).reshape(chains, -1)[:, ::step].ravel())
-        series = neighbours.terms(followed, leading)
-    pip[leading] = series.mean(axis=0)
-    return Conditionals(pip, leading, series.T.reshape(len(leading), chains, -1), error, peak)
+    subsets = draws.subset[places.ravel()]
+    neighbours, leading = Neighbours(target, tables, subsets), np.arange(p)
+    few = np.linspace(0, places.size - 1, max(_FEWEST_SURVEYED, places.size // _STRETCH))
+    survey = _surveyed(neighbours, draws.take(places.ravel()[np.unique(few.astype(int))]))
+    if p > _MOST_LEADING:
+        rough = np.maximum(survey.total / survey.draws, frequencies(subsets, p) - 1 / places.size)
+        count = max(
+            min(np.count_nonzero(rough > _LEAST_LEADING), _MOST_LEADING),
+            min(np.count_nonzero(rough > _PROBABLE), _MOST_PROBABLE),
+        )
+        leading = np.sort(np.argsort(-rough, kind="stable")[: max(1, count)])
+    series = _series(neighbours, leading, draws, places)
+    return _Progress(neighbours, leading, draws.sigma[places], (series,), survey)
 
 
-def _surveyed(neighbours: Neighbours, draws: Draws) -> tuple[Floats, Floats, Floats]:
-    """The mean of every column's terms in these draws, its error, and their largest."""
+def _extended(old: _Progress, draws: Draws, places: Ints) -> _Progress:
+    return replace(
+        old,
+        sigma=np.hstack([old.sigma, draws.sigma[places]]),
+        series=(*old.series, _series(old.neighbours, old.leading, draws, places)),
+        survey=old.survey.plus(_surveyed(old.neighbours, draws.take(places[:, -1]))),
+    )
+
+
+def _series(neighbours: Neighbours, leading: Ints, draws: Draws, places: Ints) -> Floats:
+    """(leading columns, chains, draws)."""
+    terms = neighbours.terms(draws.take(places.ravel()), leading)
+    return terms.T.reshape(len(leading), *places.shape)
+
+
+def _surveyed(neighbours: Neighbours, draws: Draws) -> _Survey:
     target, count = neighbours.target, len(draws.g)
     rows = count + len(np.unique(draws.subset))  # of p numbers: the terms, and inner products
     room = max(_ALWAYS_ROOM, _SHARE_OF_X * target.table.size)
@@ -113,5 +193,4 @@ def _surveyed(neighbours: Neighbours, draws: Draws) -> tuple[Floats, Floats, Flo
         total += terms.sum(axis=0)
         squares += np.einsum("dp,dp->p", terms, terms)
         np.maximum(peak, terms.max(axis=0), out=peak)
-    variance = np.maximum(squares - total**2 / count, 0) / (count - 1)
-    return total / count, np.sqrt(variance / count), peak
+    return _Survey(count, total, squares, peak)

@@ -43,21 +43,20 @@ _JUMPS = 4
 _REDRAW_BUDGET, _REDRAW_COST_PER_COLUMN, _RAREST_REDRAW = 2e5, 100, 0.005
 """A redraw costs about n³, and so comes in as many sweeps as this many operations pay for."""
 
-_TABLED_TRIES, _TRIES_PER_SLOT = 10, 0.1
+_TABLED_TRIES, _TRIES_PER_SLOT = 6, 0.05
 """Options for an open slot. About as many cost as much as opening it."""
 
-_MANY_TABLED = 24
-"""Beyond this many, a Gaussian sweep's moves grow slowly: a large subset is mostly certain."""
+_GAUSSIAN_EFFORT = 2
+"""A Gaussian sweep has this many times the moves, to pay for its fit and for its diagnosis."""
 
 _ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
 """The rest of a sweep grows with the rows and tabled moves do not, so there are then more."""
 
-_MANY_ROWS, _SHORT_SWEEPS, _SHORTER = 1000, 12, 3
-"""On many rows, a column that is constant within groups changes only as fast as their variance.
-So a Gaussian draw has this many sweeps, each of which draws it, and is this many times shorter."""
+_SCALE_SHARE = 0.2
+"""With factors, this share of the tabled moves are steps on g or a variance."""
 
-_TABLED_ROUNDS = 12
-"""Draws of g and the small factors' variances in a sweep: about as costly as the rest of it."""
+_EFFECTS_PER_EFFORT, _MOST_EFFORT_FOR_EFFECTS = 40, 8
+"""Each draw keeps all random effects. Where they are many, few good draws are better than many."""
 
 _JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.2, 16
 """Moves under the likelihood itself remain, for where its expansion misleads: as for a column
@@ -180,17 +179,15 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
 def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
     """The same sweep, with tabled moves in place of those that pass over the rows."""
     plan = plan._replace(tries=int(_TABLED_TRIES + _TRIES_PER_SLOT * size), collapsed_jumps=_JUMPS)
+    effects = int(target.factors.effects[-1] - target.factors.effects[0])
+    effort = min(_MOST_EFFORT_FOR_EFFECTS, 1 + effects // _EFFECTS_PER_EFFORT)
+    plan = plan._replace(scale_share=_SCALE_SHARE if effects else 0.0)
     if target.family.quadratic:
-        moves = min(plan.collapsed, int(_MANY_TABLED + size / 2))
-        if len(target.offset) < _MANY_ROWS or not target.factors.companion.any():
-            return plan._replace(tabled=moves)
-        sweeps = max(plan.sweeps, _SHORT_SWEEPS)
-        return plan._replace(tabled=moves // _SHORTER, sweeps=sweeps, jump_every=sweeps)
-    has_scales = len(target.slab.log_density) or target.factors.companion.any()
-    effort = min(_MOST_TABLED_EFFORT, 1 + len(target.offset) // _ROWS_PER_EFFORT)
+        effort = max(effort, _GAUSSIAN_EFFORT)
+        return plan._replace(tabled=effort * plan.collapsed, sweeps=max(1, plan.sweeps // effort))
+    effort = max(effort, min(_MOST_TABLED_EFFORT, 1 + len(target.offset) // _ROWS_PER_EFFORT))
     return plan._replace(
         tabled=effort * plan.joint,
-        tabled_scales=_TABLED_ROUNDS if has_scales else 0,
         sweeps=1,
         joint_jumps=1,
         collapsed=0,
@@ -208,17 +205,11 @@ def parts_needed(target: Target, plan: Schedule) -> tuple[Ints | None, bool | No
     return target.layout if len(target.layout) else None, plan.gibbs or None, bool(direct) or None
 
 
-def is_tabled(plan: Schedule) -> bool:
-    """Whether the sweep reads tables of inner products."""
-    return bool(plan.tabled or plan.tabled_scales)
-
-
 def holding_the_subset(plan: Schedule) -> Schedule:
     """The same sweep without its moves on γ."""
     return plan._replace(
         collapsed=0,
         tabled=0,
-        tabled_scales=0,
         redraw=0.0,
         joint=0,
         fitted=0,

@@ -6,15 +6,16 @@ from bayesieve.inference.kernels import neighbours
 from bayesieve.inference.kernels.tabled.fit import Tables
 from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.inference.results.draws import Draws
-from bayesieve.inference.sampling.clusters import clusters_of
+from bayesieve.inference.sampling.clusters import clusters_of, merged
+from bayesieve.inference.sampling.diagnostics import frequencies
 from bayesieve.inference.sampling.tables import random_design, without_the_fixed
 from bayesieve.models.checks import Floats, Ints
 
 
 class Neighbours:
-    """For one Gaussian target. `counted` holds each column's share of the draws."""
+    """For one Gaussian target. The clusters are chosen to suit these padded `subsets`."""
 
-    def __init__(self, target: Target, tables: Tables | None, counted: Floats) -> None:
+    def __init__(self, target: Target, tables: Tables | None, subsets: Ints) -> None:
         self.target, self.tables, prior, p = target, tables, target.prior, target.columns
         self.response = without_the_fixed(target, target.family.data[0] - target.offset)[0]
         self.moments = target.table @ self.response if tables is None else tables.moments
@@ -22,7 +23,7 @@ class Neighbours:
         self.by_size = np.full(len(prior.by_size) + 1, -np.inf)
         sizes = slice(prior.smallest, prior.largest + 1)
         self.by_size[sizes] = prior.by_size[sizes]
-        clusters = clusters_of(target, tables, counted)
+        clusters = merged(clusters_of(target, tables, frequencies(subsets, p)), subsets)
         self.clusters = np.where(clusters == NONE, np.arange(p), clusters)
         if prior.smallest == prior.largest:  # a column can only take another's place
             self.clusters[:] = 0

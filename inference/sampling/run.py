@@ -13,7 +13,7 @@ from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
-from bayesieve.inference.sampling.conditional import diagnosis_of
+from bayesieve.inference.sampling.conditional import Estimator
 from bayesieve.inference.sampling.diagnostics import Diagnosis, frequencies
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import SearchResult, search
@@ -55,6 +55,11 @@ class Problem:
         if isinstance(weighting, Average):
             return averaged(self.target, self.scores, self._tables, weighting)
         return tilted(self.target, self.scores[weighting.source], weighting.strength)
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        """One for all checks of a run."""
+        return Estimator()
 
     @cached_property
     def _tables(self) -> Array:
@@ -179,7 +184,8 @@ class Run:
         """The estimates, and how good they are."""
         if "diagnosis" not in self._found:
             target = problem.under(self.weighting)
-            self._found["diagnosis"] = diagnosis_of(target, self.draws(), len(self.tracks))
+            chains = len(self.tracks)
+            self._found["diagnosis"] = problem.estimator.diagnosis(target, self.draws(), chains)
         return cast(Diagnosis, self._found["diagnosis"])
 
     def searched(self, problem: Problem) -> SearchResult:

@@ -21,6 +21,7 @@ from bayesieve.inference.sampling.pilot import first_expansion, first_search
 from bayesieve.inference.sampling.result import SampledPosterior, SampledRun
 from bayesieve.inference.sampling.run import FEWEST_DRAWS, Problem, Run, Settings, Track
 from bayesieve.inference.sampling.stopping import stages_of, supervise
+from bayesieve.inference.sampling.tables import wants_an_expansion
 from bayesieve.inference.sampling.target import to_target
 from bayesieve.models.checks import InputError, positive_number, probability, whole_number
 from bayesieve.models.knowledge import is_averaged
@@ -69,8 +70,8 @@ def sample(
     draws
         A set number of draws per chain, in place of `precision`.
     tune
-        Draws per chain that learn the proposals, and are dropped. By default 500; or 100 in a
-        Gaussian run to a precision, whose estimates depend less on the proposals.
+        Draws per chain that learn the proposals, and are dropped. By default 500. A run to a
+        precision takes 100 where that serves: for a Gaussian response, or on many rows.
     chains, cores
         Each chain starts from a subset of its own. By default all cores are used.
     random_seed
@@ -117,7 +118,8 @@ def sample(
     rng = np.random.default_rng(random_seed)
     target = to_target(model)
     if tune is None:
-        is_short = precision and conditional.pays(target) and not model.scores
+        is_short = precision and not model.scores
+        is_short = is_short and (conditional.pays(target) or wants_an_expansion(target))
         tune = _SHORT_TUNE if is_short else TUNE
     settings = Settings(
         seed=None if random_seed is None else repr(rng.bit_generator.seed_seq),

@@ -12,7 +12,7 @@ from bayesieve.inference.sampling.result import Stop
 from bayesieve.inference.sampling.run import FEWEST_DRAWS, Problem, Run
 from bayesieve.inference.sampling.target import terms_of
 
-_FIRST_CHECK, _FIRST_COUNTED_CHECK = 500, 1000
+_FIRST_CHECK, _FIRST_COUNTED_CHECK = conditional.FIRST_STRETCH, 1000
 """Draws per chain. Intervals and credible sets need the first. Where the probabilities are counts,
 a rare event has too often not shown itself before the second."""
 

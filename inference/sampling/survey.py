@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.kernels import density
-from bayesieve.inference.kernels.tabled.fit import Tables, large_effects
-from bayesieve.inference.kernels.types import State, Target
+from bayesieve.inference.kernels.compile import interpreted
+from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.types import NONE, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import column_runs
 
@@ -47,7 +48,7 @@ def survey(
     density.log_likelihood(target, state, density.linear_predictor(target, state), slope, curve)
 
     gram, precision = design[k:] @ design[k:].T, np.zeros((len(rows), len(rows)))
-    precision[:k, :k] = noise * density.companion_precision(target, state)
+    precision[:k, :k] = noise * interpreted(density.companion_precision)(target, state)
     precision[k:, k:] = ridge * gram
     by_gram, by_metric = _whitener(gram), _whitener((design * weights) @ design.T + precision)
     step = by_metric @ (noise * design @ slope - precision @ theta)
@@ -113,5 +114,7 @@ def _from_the_tables(
     """For a Gaussian response."""
     p, gram = target.columns, tables.gram[rows, : target.columns]
     slopes = tables.moments[:p] - theta @ gram + tables.anchor @ gram[: len(tables.anchor)]
-    slopes -= tables.loadings[:p] @ large_effects(target, tables, state)
+    if tables.factor != NONE:
+        start, end = target.factors.effects[tables.factor : tables.factor + 2]
+        slopes -= tables.loadings[:p] @ state.nuisance[start:end]
     return _Products(gram, gram, tables.gram.diagonal()[:p], slopes)

@@ -21,6 +21,12 @@ and beyond 6,000 it takes longer to fill than a run takes without it."""
 _FEWEST_ROWS = 1000
 """For a family that needs an expansion. On fewer, that is poor, and a pass over them is cheap."""
 
+_GROUPED = 0.5
+"""The share of a column's squares that lies between the groups of small factors, to be grouped."""
+
+_TINY = 1e-300
+"""In place of the squares of an effect that no row has."""
+
 _FIRST_BATCH = 4.0
 """Moves. Tuning finds the length that suits."""
 
@@ -107,10 +113,14 @@ def _filled(target: Target, weights: Floats, response: Floats, anchor: Floats) -
     weighted, loadings = Z * weights, np.empty((len(table), Z.shape[0]))
     for some in blocks(len(table), n) if large else ():
         loadings[some] = (weighted @ table[some].T).T
+    small = slice(target.columns + factors.effects[0], None)
+    squares = metric.diagonal().copy()
+    between = (metric[:, small] ** 2 / np.maximum(squares[small], _TINY)).sum(axis=1)
     return Tables(
         gram=gram,
         metric=metric,
-        squares=metric.diagonal().copy(),
+        squares=squares,
+        is_grouped=between > _GROUPED * squares,
         moments=table @ (weights * response),
         total=float(weights @ response**2),
         loadings=loadings,

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesieve.inference.averaging import Average
 from bayesieve.inference.kernels import types
+from bayesieve.inference.kernels.cover import cover_function
 from bayesieve.inference.kernels.families import weighted
 from bayesieve.inference.kernels.likelihood import FamilyKernel, functions_of
 from bayesieve.inference.kernels.types import Factors, PriorTables, SlabTable, Target
@@ -80,6 +81,7 @@ def _with_knowledge(
         rows=_plain([score.index for score in scores], np.int64),
         tables=tables,
         terms=terms,
+        cover=cover_function(any(score.kind == "cover" for score in scores)),
     )
     return target._replace(prior=prior)
 
@@ -177,6 +179,7 @@ def term_target(model: Candidates, family: FamilyKernel, fixed: Floats) -> Targe
         rows=np.zeros((0, 0), np.int64),
         tables=np.zeros(0, np.uint8),
         terms=np.zeros((0, 2)),
+        cover=cover_function(False),
     )
     products = model.design.projection.standardised(rows, slice(p if model.interactions else 0))
     return Target(

@@ -19,7 +19,7 @@ from bayesieve.inference.kernels.density import (
     log_likelihood,
 )
 from bayesieve.inference.kernels.moves.conditionals import G_STEP_SIZE, G_STEPS
-from bayesieve.inference.kernels.types import SlabTable, State, Target
+from bayesieve.inference.kernels.types import Factors, SlabTable, State, Target
 from bayesieve.models.checks import Floats
 
 _WIDEST, _NARROWEST = 1.5, 0.03
@@ -27,8 +27,9 @@ _WIDEST, _NARROWEST = 1.5, 0.03
 
 
 @hot
-def _log_step(rng: np.random.Generator) -> float:
-    return float(rng.standard_normal() * _WIDEST * (_NARROWEST / _WIDEST) ** rng.random())
+def log_step(rng: np.random.Generator, narrowest: float) -> float:
+    """A proposal of log c."""
+    return float(rng.standard_normal() * _WIDEST * (narrowest / _WIDEST) ** rng.random())
 
 
 @kernel
@@ -71,7 +72,7 @@ def draw_g_given(rng: np.random.Generator, slab: SlabTable, state: State, square
 @kernel
 def rescale_slab(rng: np.random.Generator, target: Target, state: State) -> None:
     """β and g together."""
-    c, g = math.exp(_log_step(rng)), state.g[0]
+    c, g = math.exp(log_step(rng, _NARROWEST)), state.g[0]
     log_ratio = log_g_prior(target.slab, c * c * g) - log_g_prior(target.slab, g)
     log_ratio += _gain(target, state, selected_part(target, state), c)
     if -log_ratio < rng.standard_exponential():
@@ -80,18 +81,25 @@ def rescale_slab(rng: np.random.Generator, target: Target, state: State) -> None
 
 
 @kernel
-def rescale_factor(rng: np.random.Generator, target: Target, state: State, f: int) -> None:
-    """One factor's U and A together."""
-    factors, log_c = target.factors, _log_step(rng)
-    c, first, last = math.exp(log_c), factors.entries[f], factors.entries[f + 1]
+def log_prior_gain(factors: Factors, f: int, state: State, log_c: float) -> float:
+    """The change in the log prior of a factor's A if it is multiplied by c², with the Jacobian."""
+    first, last = factors.entries[f], factors.entries[f + 1]
     precision = effect_precision(factors, f, state)
     width = 1 if last - first == 1 else len(precision)
     trace = 0.0  # of the inverse-Wishart's scale times A⁻¹
     for t in range(width):
         trace += linalg.dot(precision[t, :width], factors.scale[first + t * width :])
+    return float(-factors.freedom[f] * width * log_c - 0.5 * trace * math.expm1(-2 * log_c))
+
+
+@kernel
+def rescale_factor(rng: np.random.Generator, target: Target, state: State, f: int) -> None:
+    """One factor's U and A together."""
+    factors, log_c = target.factors, log_step(rng, _NARROWEST)
+    c, first, last = math.exp(log_c), factors.entries[f], factors.entries[f + 1]
     part = np.zeros(len(target.offset))
     add_factor(part, 1.0, factors, f, state.nuisance)
-    log_ratio = -factors.freedom[f] * width * log_c - 0.5 * trace * (1 / (c * c) - 1)
+    log_ratio = log_prior_gain(factors, f, state, log_c)
     if -log_ratio - _gain(target, state, part, c) < rng.standard_exponential():
         effects = state.nuisance[factors.effects[f] : factors.effects[f + 1]]
         linalg.add(effects, c - 1, effects)

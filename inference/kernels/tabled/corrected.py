@@ -12,19 +12,15 @@ import numpy as np
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.density import linear_predictor, log_likelihood
-from bayesieve.inference.kernels.moves.conditionals import draw_covariance, draw_gaussian
-from bayesieve.inference.kernels.moves.scales import draw_g_given
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import Fit, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, MEAN, Fit, Levels, Tables
 from bayesieve.inference.kernels.tabled.jump import after_a_jump
-from bayesieve.inference.kernels.tabled.slots import slot_moves
+from bayesieve.inference.kernels.tabled.scales import mixed_moves
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target
+from bayesieve.models.checks import Floats
 
 _REFRESHES, _LEAST_REFRESH = 3, 0.2
 """Steps on θ alone in a sweep. Each renews a share of it, between this and all."""
-
-_MOVES_PER_ROUND = 8
-"""Slot moves between two draws of g and the variances, after each of which the fit is rebuilt."""
 
 
 @kernel
@@ -39,23 +35,28 @@ def _log_error(target: Target, tables: Tables, state: State) -> float:
 
 
 @kernel
-def _at(target: Target, tables: Tables, state: State, spare: int) -> Fit:
+def _at(
+    target: Target, tables: Tables, levels: Levels, state: State, spare: int, means: Floats
+) -> Fit:
+    """The inverse of `fits.place`."""
     k, size = len(target.companions), state.size[0]
-    fit = fits.fitted(target, tables, state, state.subset[:size], state.g[0], spare)
+    fit = fits.fitted(target, tables, levels, state, state.subset[:size], state.g[0], spare)
+    theta = fit.scratch[0, : k + size]
     for t in range(k + size):
-        fit.theta[t] = state.nuisance[target.companions[t]] if t < k else state.beta[t - k]
+        theta[t] = state.nuisance[target.companions[t]] if t < k else state.beta[t - k]
+    for t in range(k + size):
+        whitened = linalg.dot(theta[t:], fit.metric[t, t:])
+        fit.whitened[DEVIATION, t] = whitened - fit.whitened[MEAN, t]
+    fits.effect_means(tables, fit, theta, means)
     return fit
 
 
 @hot
-def _refresh(rng: np.random.Generator, fit: Fit, size: int, share: float) -> None:
+def _refresh(rng: np.random.Generator, fit: Fit, share: float) -> None:
     """A Crank-Nicolson step: towards an independent draw of θ, by this share."""
-    kept, drawn = math.sqrt(1 - share**2), fit.scratch[2, :size]
-    fits.whiten(fit, drawn)
-    linalg.add(drawn, -kept, drawn)
-    draw_gaussian(rng, fit.metric, drawn, share**2 * fit.noise)
-    for t in range(size):
-        fit.theta[t] = kept * fit.theta[t] + drawn[t]
+    for t in range(fit.k + fit.size[0]):
+        fit.whitened[DEVIATION, t] *= math.sqrt(1 - share**2)
+        fit.whitened[DEVIATION, t] += share * math.sqrt(fit.noise) * rng.standard_normal()
 
 
 @hot
@@ -65,37 +66,6 @@ def _copy(new: State, old: State) -> None:
     linalg.copy(new.beta[: old.size[0]], old.beta)
     linalg.copy(new.nuisance, old.nuisance)
     linalg.copy(new.covariance, old.covariance)
-
-
-@kernel
-def _after_rounds(
-    rng: np.random.Generator,
-    target: Target,
-    tables: Tables,
-    proposal: Proposal,
-    schedule: Schedule,
-    state: State,
-    fit: Fit,
-) -> Fit:
-    """Draws of g and the companions' variances, with new θ and slot moves in between.
-
-    A column that stands in for a group's effect can only change as fast as they do. The order of
-    the moves reads the same backwards, so the whole is reversible.
-    """
-    k = len(target.companions)
-    for done in range(schedule.tabled_scales + 1):
-        if done:
-            _refresh(rng, fit, k + fit.size[0], 1.0)
-            slot_moves(rng, target.prior, tables, proposal, fit, _MOVES_PER_ROUND, schedule.tries)
-            _refresh(rng, fit, k + fit.size[0], 1.0)
-            fits.place(target, tables, fit, state)
-        if len(target.slab.log_density):
-            draw_g_given(rng, target.slab, state, fits.selected_squares(fit) / fit.noise)
-        for f in range(len(target.factors.codes)):
-            if target.factors.companion[f]:
-                draw_covariance(rng, target.factors, f, state)
-        fit = _at(target, tables, state, _MOVES_PER_ROUND)
-    return fit
 
 
 @kernel
@@ -110,36 +80,31 @@ def batches(
     spare: State,
     length: int,
 ) -> float:
-    """Jumps, slot moves in batches of `length`, steps on θ, and the rounds with the variances.
+    """Jumps, `mixed_moves` in batches of `length`, and steps on θ.
 
     Returns the batches' acceptance. `spare` is a state of the same shape, to keep the last
     accepted one in.
     """
-    k, count = len(target.companions), -(-schedule.tabled // length)
-    fit, error = _at(target, tables, state, count * length), _log_error(target, tables, state)
-    effects = fits.large_effects(target, tables, state)
-    before, after = np.empty(len(effects)), np.empty(len(effects))
+    count, levels = -(-schedule.tabled // length), fits.integrated(target, tables, state)
+    effects = state.nuisance[fits.first_effect(target, tables) :][: len(levels.means)]
+    before, after, room = np.empty(len(effects)), np.empty(len(effects)), count * length
+    fit, error = _at(target, tables, levels, state, room, before), _log_error(target, tables, state)
     jumps = schedule.collapsed_jumps if len(found.log_mass) > 1 else 0
     accepted = tried = 0.0
-    for batch in range(-jumps, count + _REFRESHES + min(schedule.tabled_scales, 1)):
-        fits.effect_means(tables, fit, fit.theta[: k + fit.size[0]], before)
+    for batch in range(-jumps, count + _REFRESHES):
         _copy(spare, state)
         if batch < 0:
-            rows, fit = (
-                fit.rows,
-                after_a_jump(rng, target, tables, found, state, fit, count * length),
-            )
+            rows, fit = fit.rows, after_a_jump(rng, target, tables, found, state, fit, room)
             if fit.rows is rows:
                 continue
-            _refresh(rng, fit, k + fit.size[0], 1.0)
-        elif batch == count + _REFRESHES:
-            fit = _after_rounds(rng, target, tables, proposal, schedule, state, fit)
-        elif batch >= count:
-            _refresh(rng, fit, k + fit.size[0], _LEAST_REFRESH ** rng.random())
-        elif not slot_moves(rng, target.prior, tables, proposal, fit, length, schedule.tries):
-            continue
-        fits.place(target, tables, fit, state)
-        fits.effect_means(tables, fit, fit.theta[: k + fit.size[0]], after)
+            _refresh(rng, fit, 1.0)
+        elif batch < count:
+            fit, changed = mixed_moves(rng, target, tables, proposal, schedule, state, fit, length)
+            if not changed:
+                continue
+        else:
+            _refresh(rng, fit, _LEAST_REFRESH ** rng.random())
+        fits.place(target, tables, fit, state, after)
         linalg.add(effects, 1.0, after)
         linalg.add(effects, -1.0, before)
         new_error = _log_error(target, tables, state)
@@ -148,7 +113,8 @@ def batches(
             accepted += math.exp(new_error - error) if new_error < error else new_error >= error
         if error - new_error < rng.standard_exponential():
             error = new_error
+            linalg.copy(before, after)
         else:
             _copy(state, spare)
-            fit = _at(target, tables, state, count * length)
+            fit = _at(target, tables, levels, state, room, before)
     return accepted / tried if tried else 1.0

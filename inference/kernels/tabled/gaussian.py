@@ -1,18 +1,21 @@
-"""The sweep for a Gaussian response. Only the rescaling of random effects passes over the rows."""
+"""The sweep for a Gaussian response. It never passes over the rows."""
 
 import math
 
 import numpy as np
 
-from bayesieve.inference.kernels.compile import kernel
-from bayesieve.inference.kernels.moves import conditionals, scales
+from bayesieve.inference.kernels.compile import hot, kernel
+from bayesieve.inference.kernels.moves.conditionals import draw_covariance
+from bayesieve.inference.kernels.moves.scales import draw_g_given
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import Fit, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, Fit, Tables
 from bayesieve.inference.kernels.tabled.jump import after_a_jump
+from bayesieve.inference.kernels.tabled.scales import mixed_moves
 from bayesieve.inference.kernels.tabled.slots import slot_moves
 from bayesieve.inference.kernels.trace import record
 from bayesieve.inference.kernels.types import (
     Explanations,
+    Factors,
     Proposal,
     Schedule,
     State,
@@ -21,22 +24,33 @@ from bayesieve.inference.kernels.types import (
 )
 
 
-@kernel
+@hot
+def _selected_squares(tables: Tables, state: State) -> float:
+    """β'X̃'X̃β."""
+    squares = 0.0
+    for t in range(state.size[0]):
+        row, beta = tables.gram[state.subset[t]], state.beta[t]
+        squares += beta**2 * row[state.subset[t]]
+        for other in range(t):
+            squares += 2 * beta * row[state.subset[other]] * state.beta[other]
+    return max(squares, 0.0)
+
+
+@hot
 def _draw_the_rest(
     rng: np.random.Generator, target: Target, tables: Tables, fit: Fit, state: State
 ) -> None:
     """σ², θ and U given the subset, and then g given β."""
-    k, size = len(target.companions), fit.size[0]
-    theta, effects = fit.theta[: k + size], fits.large_effects(target, tables, state)
-    squares = fits.unexplained(fit, fits.whiten(fit, theta))
+    count, effects = fit.k + fit.size[0], state.nuisance[fits.first_effect(target, tables) :]
+    squares = fits.unexplained(fit, fits.explained(fit, count))
     noise = state.noise[0] = 0.5 * squares / rng.standard_gamma(0.5 * fit.freedom)
-    conditionals.draw_gaussian(rng, fit.metric, theta, noise)
-    fits.place(target, tables, fit, state)
-    fits.effect_means(tables, fit, theta, effects)
-    for level in range(len(effects)):
-        effects[level] += math.sqrt(noise * fit.level_variances[level]) * rng.standard_normal()
+    for t in range(count):
+        fit.whitened[DEVIATION, t] = math.sqrt(noise) * rng.standard_normal()
+    fits.place(target, tables, fit, state, effects[: len(fit.levels.variances)])
+    for level in range(len(fit.levels.variances)):
+        effects[level] += math.sqrt(noise * fit.levels.variances[level]) * rng.standard_normal()
     if len(target.slab.log_density):
-        scales.draw_g_given(rng, target.slab, state, fits.selected_squares(fit) / noise)
+        draw_g_given(rng, target.slab, state, _selected_squares(tables, state) / noise)
 
 
 @kernel
@@ -49,19 +63,22 @@ def advance(
     schedule: Schedule,
     state: State,
     trace: Trace,
+    factors: Factors | None,
 ) -> None:
-    """As `sweep.advance`."""
+    """As `sweep.advance`. `factors` are the target's, or None if it has none."""
+    moves = schedule.tabled
     for draw in range(len(trace.g)):
-        for sweep in range(schedule.sweeps):
-            is_full = sweep % schedule.jump_every == 0  # the others skip what is costly
-            held = state.subset[: state.size[0]]
-            fit = fits.fitted(target, tables, state, held, state.g[0], schedule.tabled)
-            for _ in range(schedule.collapsed_jumps if is_full and len(found.log_mass) > 1 else 0):
-                fit = after_a_jump(rng, target, tables, found, state, fit, schedule.tabled)
-            slot_moves(rng, target.prior, tables, proposal, fit, schedule.tabled, schedule.tries)
-            _draw_the_rest(rng, target, tables, fit, state)
-            for f in range(len(target.factors.codes)):
-                conditionals.draw_covariance(rng, target.factors, f, state)
-                if is_full and schedule.rescale:
-                    scales.rescale_factor(rng, target, state, f)
+        for _ in range(schedule.sweeps):
+            levels, held = fits.integrated(target, tables, state), state.subset[: state.size[0]]
+            fit = fits.fitted(target, tables, levels, state, held, state.g[0], moves)
+            for _ in range(schedule.collapsed_jumps if len(found.log_mass) > 1 else 0):
+                fit = after_a_jump(rng, target, tables, found, state, fit, moves)
+            if factors is None:
+                slot_moves(rng, target.prior, tables, proposal, fit, moves, schedule.tries)
+                _draw_the_rest(rng, target, tables, fit, state)
+            else:
+                fit = mixed_moves(rng, target, tables, proposal, schedule, state, fit, moves)[0]
+                _draw_the_rest(rng, target, tables, fit, state)
+                for f in range(len(factors.codes)):
+                    draw_covariance(rng, factors, f, state)
         record(trace, draw, state)

@@ -7,7 +7,7 @@ import numpy as np
 from bayesieve.inference.kernels.compile import kernel
 from bayesieve.inference.kernels.density import log_g_prior
 from bayesieve.inference.kernels.moves.jump import propose
-from bayesieve.inference.kernels.tabled.fit import Fit, Tables, fitted, log_evidence
+from bayesieve.inference.kernels.tabled.fit import Fit, Tables, fitted, log_evidence, selected
 from bayesieve.inference.kernels.terms import log_prior_odds
 from bayesieve.inference.kernels.types import Explanations, State, Target
 
@@ -22,16 +22,15 @@ def after_a_jump(
     fit: Fit,
     spare: int,
 ) -> Fit:
-    """`fit`; or another subset's, with θ at 0, whose g is then put in the state."""
-    k = len(target.companions)
-    held = fit.rows[k : k + fit.size[0]]
+    """`fit`; or another subset's, with θ at its mean, whose g is then put in the state."""
+    held = selected(fit)
     new, g, log_ratio = propose(rng, target, found, state, held)
     if log_ratio == -math.inf or len(new) >= len(state.subset):
         return fit
-    there = fitted(target, tables, state, new, g, spare)
+    there = fitted(target, tables, fit.levels, state, new, g, spare)
     log_ratio += log_prior_odds(target.prior, None, new, held)
-    log_ratio += log_evidence(there, k) + log_g_prior(target.slab, g)
-    log_ratio -= log_evidence(fit, k) + log_g_prior(target.slab, state.g[0])
+    log_ratio += log_evidence(there) + log_g_prior(target.slab, g)
+    log_ratio -= log_evidence(fit) + log_g_prior(target.slab, state.g[0])
     if not -log_ratio < rng.standard_exponential():
         return fit
     state.g[0] = g

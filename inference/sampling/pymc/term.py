@@ -13,7 +13,7 @@ from bayesieve.inference.kernels.types import Explanations
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.sampling.chain import Chain
-from bayesieve.inference.sampling.conditional import diagnosis_of
+from bayesieve.inference.sampling.conditional import Estimator
 from bayesieve.inference.sampling.pymc.conditional import Conditional
 from bayesieve.inference.sampling.pymc.functions import UNCOMPILED
 from bayesieve.inference.sampling.pymc.graph import observation_of
@@ -161,7 +161,7 @@ def from_pymc(
     found = _explanations(term, model, idata, last)
     diagnosis = None
     if isinstance(term.model, Regression) and not sources:
-        diagnosis = diagnosis_of(to_target(term.model), draws, run.chains)
+        diagnosis = Estimator().diagnosis(to_target(term.model), draws, run.chains)
     return SampledPosterior.of(term.model, draws, run, sources, found, [], found=diagnosis)
 
 

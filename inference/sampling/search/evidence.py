@@ -6,6 +6,7 @@ many columns, the rest is filled with columns that explain nothing, and those ar
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -146,7 +147,7 @@ class LaplaceEvidence:
 
     def _log_prior(self, subset: Ints) -> float:
         prior = self.target.prior
-        tilt = log_tilt(prior, subset)
+        tilt = log_tilt(prior, subset) if len(prior.sources) else 0.0
         return float(self.by_size[len(subset)] + prior.by_column[subset].sum() + tilt)
 
     def _spread(self, f: int) -> tuple[Floats, float, float]:
@@ -218,10 +219,18 @@ def _summed_over_fillers(target: Target, largest: int, g: float) -> Floats:
     filler = min(0.0, np.log(2 * reach / np.sqrt(2 * np.pi * (1 + g))))
     odds = np.exp(prior.by_column + filler * (terms.widths(np.arange(p)) - 1))
     filler += np.log(max((odds * terms.allows(np.arange(p)[:, None])).mean(), _PERFECT))
-    needed, size = np.arange(largest + 1)[:, None], np.arange(prior.smallest, prior.largest + 1)
-    extra = np.maximum(size - needed, 0)
-    counts = np.arange(prior.largest + 1)
-    of_extra, of_size = counts * filler - gammaln(counts + 1), prior.by_size[size]
+    allowed = tuple(prior.by_size[prior.smallest : prior.largest + 1].tolist())
+    return _summed(allowed, prior.smallest, p, largest, float(filler))
+
+
+@lru_cache(maxsize=1)
+def _summed(
+    by_size: tuple[float, ...], smallest: int, p: int, largest: int, filler: float
+) -> Floats:
+    """`by_size` starts at the `smallest` size. Every search of a run asks for the same."""
+    needed, size = np.arange(largest + 1)[:, None], smallest + np.arange(len(by_size))
+    extra, counts = np.maximum(size - needed, 0), np.arange(size[-1] + 1)
+    of_extra, of_size = counts * filler - gammaln(counts + 1), np.array(by_size)
     logs = np.where(size >= needed, of_extra[extra] + (of_size - gammaln(p - size + 1)), -np.inf)
     top = logs.max(axis=1, keepdims=True).clip(min=np.finfo(float).min)
     with np.errstate(divide="ignore"):

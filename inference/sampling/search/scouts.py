@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from bayesieve.inference.kernels import linalg
 from bayesieve.inference.sampling.search.pool import Pool
 from bayesieve.models.checks import Array, Floats, Ints
 
@@ -133,18 +134,7 @@ def backward(pool: Pool, subset: Ints) -> tuple[Ints, Floats]:
     """
     inverse = np.linalg.inv(pool.gram(subset) + LEAST_LEFTOVER * np.eye(len(subset)))
     coefficients, total = inverse @ pool.moments[subset], pool.response @ pool.response
-    spreads, gone = inverse.diagonal().copy(), np.zeros(len(subset))
-    factor = np.empty_like(inverse)  # its Cholesky factor, in the order of leaving
-    order, losses = [], []
-    for step in range(len(subset)):
-        loss = coefficients**2 / np.maximum(spreads, 1e-300) + gone
-        weakest = int(loss.argmin())
-        row = inverse[weakest] - factor[:step, weakest] @ factor[:step]
-        coefficients -= coefficients[weakest] / row[weakest] * row
-        factor[step] = row / abs(row[weakest]) ** 0.5
-        spreads -= factor[step] ** 2
-        coefficients[weakest], gone[weakest] = 0.0, np.inf
-        order.append(weakest)
-        losses.append(loss[weakest])
-    explained = np.cumsum([0.0, *losses[::-1]]) / max(total, 1e-300)
+    order, losses = np.empty(len(subset), np.int64), np.empty(len(subset))
+    linalg.eliminate(np.ascontiguousarray(inverse), coefficients, order, losses)
+    explained = np.append(0, losses[::-1].cumsum()) / max(total, 1e-300)
     return subset[order[::-1]], np.maximum(1 - explained, 1e-12)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.inference.kernels.scores import smallest_cover
+from bayesieve.inference.kernels.cover import search_cover
 
 
 def overlapping(p, pathways=200, members=60, seed=0, n=200, **knowledge):
@@ -20,7 +20,7 @@ def overlapping(p, pathways=200, members=60, seed=0, n=200, **knowledge):
 
 
 def assert_least(score, subset):
-    count = smallest_cover(score.table, score.index, subset)
+    count, _ = search_cover(score.table, score.index, subset, 2 * 10**9)
     assert max(count - 1, 0) == score.of(subset)
 
 

@@ -23,7 +23,7 @@ GROUPS = {
 }
 ALONE = {
     "slots": Schedule(gibbs=False, tabled=12, tries=4, rescale=1),
-    "rounds": Schedule(gibbs=False, tabled_scales=2, tries=4, rescale=1),
+    "scales": Schedule(gibbs=False, tabled=24, scale_share=0.5, tries=4, rescale=1),
 }
 SLOW = {"marks": pytest.mark.slow}
 
@@ -63,7 +63,7 @@ def test_a_planted_bug_in_the_clusters_fails(monkeypatch):
     assert largest_z(model, bs.exact(model), moves=Schedule(tabled=10, tries=4)) > Z
 
 
-@pytest.mark.quick("slots-poor-none-negative-binomial", "rounds-poor-small-logit")
+@pytest.mark.quick("slots-poor-none-negative-binomial", "scales-poor-small-logit")
 @pytest.mark.parametrize("family", list(FAMILIES)[1:])
 @pytest.mark.parametrize("groups", ["none", "small", "large"])
 @pytest.mark.parametrize("poor", [False, True], ids=["tuned", "poor"])
