@@ -19,6 +19,9 @@ _TUNING_EFFORT = 3
 _COLUMNS_PER_TRY, _MOST_TRIES = 16, 32
 """Candidates in one screen. About 32 cost as much as the exact evidence that follows."""
 
+_MOST_GAUSSIAN_TRIES = 16
+"""Its exact evidence is cheaper, so after tuning a Gaussian screen is shorter."""
+
 _MOVES_GIVEN_A_LATENT = 4
 """Given L a selected column looks far more needed than it is, so these moves achieve little."""
 
@@ -147,6 +150,7 @@ def _default(target: Target, size: float, tuning: bool) -> Schedule:
     has_factors = len(target.factors.codes) > 0
     if target.family.quadratic:
         plan = plan._replace(
+            tries=plan.tries if tuning else min(plan.tries, _MOST_GAUSSIAN_TRIES),
             collapsed=moves,
             redraw=redraw,
             collapsed_jumps=_JUMPS,
