@@ -16,3 +16,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if (quick := item.get_closest_marker("quick")) and item.callspec.id not in quick.args:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(name):
+    """A misspelt id would make its case slow in silence."""
+    made = yield
+    if isinstance(made, list) and made and (quick := made[0].get_closest_marker("quick")):
+        unknown = set(quick.args) - {item.callspec.id for item in made}
+        assert not unknown, f"{name} has no case {unknown}"
+    return made

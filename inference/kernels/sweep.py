@@ -159,7 +159,7 @@ def advance(
                 )
                 for _ in range(schedule.joint_jumps if may_jump else 0):
                     jump.joint_jump(rng, target, found, state, layout)
-        if gibbs is not None and not target.family.quadratic:
+        if gibbs is not None and joint_sweeps and not target.family.quadratic:  # they left L behind
             conditionals.draw_latent(rng, target, state)
         record(trace, draw, state)
         trace.acceptance[draw] = acceptance / (joint_sweeps * schedule.hamiltonian)  # NaN if none

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesieve.inference.kernels import laplace, sweep
 from bayesieve.inference.kernels.tabled import corrected, gaussian
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target, Trace
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling import deadline, tuning

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import column_runs

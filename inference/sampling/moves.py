@@ -58,7 +58,7 @@ _ROWS_PER_EFFORT, _MOST_TABLED_EFFORT = 2000, 2
 _SCALE_SHARE = 0.2
 """With factors, this share of the tabled moves are steps on g or a variance."""
 
-_EFFECTS_PER_EFFORT, _MOST_EFFORT_FOR_EFFECTS = 40, 8
+_EFFECTS_PER_EFFORT, _MOST_EFFORT_FOR_EFFECTS = 20, 16
 """Each draw keeps all random effects. Where they are many, few good draws are better than many."""
 
 _JOINT_CHANCE_WITH_TABLES, _JOINT_WITH_TABLES = 0.2, 16

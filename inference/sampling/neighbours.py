@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesieve.inference.kernels import neighbours
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.inference.results.draws import Draws
 from bayesieve.inference.sampling.clusters import clusters_of, merged

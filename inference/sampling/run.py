@@ -14,10 +14,10 @@ from bayesieve.inference.results.sources import SourceFit
 from bayesieve.inference.running.workers import Map
 from bayesieve.inference.sampling.chain import Chain, concatenate
 from bayesieve.inference.sampling.conditional import Estimator
-from bayesieve.inference.sampling.diagnostics import Diagnosis, frequencies
+from bayesieve.inference.sampling.diagnostics import Diagnosis
 from bayesieve.inference.sampling.moves import Moves
 from bayesieve.inference.sampling.search.explanations import SearchResult, search
-from bayesieve.inference.sampling.target import averaged, joined_tables, terms_of, tilted
+from bayesieve.inference.sampling.target import averaged, joined_tables, tilted
 from bayesieve.models.checks import Array, Floats, Ints
 from bayesieve.models.knowledge import ScoreTable
 
@@ -210,8 +210,7 @@ class Run:
 
     def retuned(self, problem: Problem) -> Run:
         """The run without its draws, in which every chain has learned from all of them."""
-        target, subsets = problem.under(self.weighting), self.subsets()
-        visits = frequencies(terms_of(target).held(subsets), len(target.prior.by_column))
+        target, visits = problem.under(self.weighting), self.diagnosed(problem).pip
         found = self.searched(problem).for_jumps()
         chains = (track.chain.retuned(target, visits, self.kept) for track in self.tracks)
         tracks = tuple(Track(replace(chain, explanations=found)) for chain in chains)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesieve.inference.kernels import density
 from bayesieve.inference.kernels.compile import interpreted
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import NONE, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import column_runs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import NONE, Target
 from bayesieve.inference.sampling.blas import one_blas_thread
 from bayesieve.models.checks import Floats

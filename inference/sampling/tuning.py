@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from bayesieve.inference.kernels import laplace
-from bayesieve.inference.kernels.tabled.fit import Tables
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import Proposal, State, Target
 from bayesieve.inference.sampling.blas import one_blas_thread
 from bayesieve.inference.sampling.clusters import MOST_LEADERS, clusters_of

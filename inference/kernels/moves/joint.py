@@ -20,7 +20,13 @@ from bayesieve.inference.kernels.density import (
     linear_predictor,
     log_likelihood,
 )
-from bayesieve.inference.kernels.moves.slots import Surrogate, accepts, open_slot, screen
+from bayesieve.inference.kernels.moves.slots import (
+    Surrogate,
+    accepts,
+    open_slot,
+    screen,
+    slot_in_turn,
+)
 from bayesieve.inference.kernels.types import NONE, Proposal, State, Target
 from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import DEPENDENT
@@ -71,6 +77,7 @@ class Joint(NamedTuple):
     trial: Point
     line: Point
     columns: Floats  # (3, k + K), scratch
+    waiting: Ints  # (k + K,), scratch
     screen_residual: Floats  # (n,), scratch in single precision
 
 
@@ -110,6 +117,7 @@ def enter(target: Target, proposal: Proposal, state: State, gram: Floats, metric
         trial=_point(room, n),
         line=_point(room, n),
         columns=np.empty((3, room)),
+        waiting=np.empty(room, np.int64),
         screen_residual=np.empty(n, np.float32),
     )
 
@@ -336,8 +344,11 @@ def joint_moves(
     subset, likelihood = work.rows[k:], likelihood_at(target, state, work.here)
     surrogate = surrogate_of(target, proposal, state, work)
     is_at_base = False  # then an empty slot has the base and the screen of the last move
-    for _ in range(moves):
-        place = open_slot(rng, prior, proposal, subset[: state.size[0]])
+    for turn in range(moves):
+        if 0 < prior.smallest == prior.largest:
+            place = slot_in_turn(rng, proposal, subset[: state.size[0]], work.waiting, turn)
+        else:
+            place = open_slot(rng, prior, proposal, subset[: state.size[0]])
         if place == NONE:
             continue
         current = subset[place] if place < state.size[0] else NONE

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.inference.kernels.compile import hot
-from bayesieve.inference.kernels.linalg import complement, cross, dot, shift_to_end
+from bayesieve.inference.kernels.linalg import complement, copy, cross, dot, shift_to_end
 from bayesieve.inference.kernels.prefetch import prefetch
 from bayesieve.inference.kernels.scores import score, tilt
 from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
@@ -68,6 +68,26 @@ def open_slot(
     if place >= len(subset):
         return len(subset) if len(subset) < prior.largest else NONE
     return place if rng.random() < proposal.refill_chance[subset[place]] else NONE
+
+
+@hot
+def slot_in_turn(
+    rng: np.random.Generator, proposal: Proposal, subset: Ints, waiting: Ints, move: int
+) -> int:
+    """As `open_slot`, at a fixed size: all slots come in a random order before any comes again.
+
+    A column leaves only in its own slot's turn, so those `waiting` are known by their columns.
+    """
+    size = len(subset)
+    done = move % size
+    if done == 0:
+        copy(waiting[:size], subset)
+    pick = done + int(rng.random() * (size - done))
+    column, waiting[pick] = waiting[pick], waiting[done]
+    place = 0
+    while subset[place] != column:
+        place += 1
+    return place if rng.random() < proposal.refill_chance[column] else NONE
 
 
 @hot

@@ -13,8 +13,9 @@ from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.density import linear_predictor, log_likelihood
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import DEVIATION, MEAN, Fit, Levels, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, MEAN, Fit
 from bayesieve.inference.kernels.tabled.jump import after_a_jump
+from bayesieve.inference.kernels.tabled.levels import Levels, Tables, first_effect, integrated
 from bayesieve.inference.kernels.tabled.scales import mixed_moves
 from bayesieve.inference.kernels.types import Explanations, Proposal, Schedule, State, Target
 from bayesieve.models.checks import Floats
@@ -85,8 +86,8 @@ def batches(
     Returns the batches' acceptance. `spare` is a state of the same shape, to keep the last
     accepted one in.
     """
-    count, levels = -(-schedule.tabled // length), fits.integrated(target, tables, state)
-    effects = state.nuisance[fits.first_effect(target, tables) :][: len(levels.means)]
+    count, levels = -(-schedule.tabled // length), integrated(target, tables, state)
+    effects = state.nuisance[first_effect(target, tables) :][: len(levels.means)]
     before, after, room = np.empty(len(effects)), np.empty(len(effects)), count * length
     fit, error = _at(target, tables, levels, state, room, before), _log_error(target, tables, state)
     jumps = schedule.collapsed_jumps if len(found.log_mass) > 1 else 0

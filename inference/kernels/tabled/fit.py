@@ -17,8 +17,9 @@ import numpy as np
 from bayesieve.inference.kernels import linalg
 from bayesieve.inference.kernels.compile import hot, inlined, kernel
 from bayesieve.inference.kernels.density import companion_precision
-from bayesieve.inference.kernels.types import NONE, State, Target
-from bayesieve.models.checks import Array, Floats, Ints
+from bayesieve.inference.kernels.tabled.levels import Levels, Tables
+from bayesieve.inference.kernels.types import State, Target
+from bayesieve.models.checks import Floats, Ints
 from bayesieve.models.projection import DEPENDENT, PERFECT
 
 MEAN, DEVIATION = range(2)
@@ -26,35 +27,6 @@ MEAN, DEVIATION = range(2)
 
 _RIDGE = 1e-12
 """The share added to a companion's precision, which a factor that repeats α would round away."""
-
-
-class Tables(NamedTuple):
-    """Inner products of the P rows of `Target.table`, with the Q levels of a large factor."""
-
-    gram: Floats  # (P, P): T'T
-    metric: Floats  # (P, P): T'WT
-    squares: Floats  # (P,): its diagonal, apart, so that it stays in the cache
-    is_grouped: Array  # (P,) bool: whether the small factors' effects could mostly stand in for it
-    moments: Floats  # (P,): T'Wz
-    total: float  # z'Wz
-    loadings: Floats  # (P, Q): T'WZ
-    level_weights: Floats  # (Q,): the diagonal of Z'WZ
-    level_moments: Floats  # (Q,): Z'Wz
-    factor: int  # the large factor, or NONE
-    weights: Floats  # (n,): w
-    response: Floats  # (n,): z, less the offset and the part of `anchor`
-    anchor: Floats  # the values from which flat α and δ are measured, so that nothing cancels
-
-
-class Levels(NamedTuple):
-    """What integrating U out leaves, at one variance of the large factor. Many fits share it."""
-
-    variances: Floats  # (Q,): of each U given θ, in units of φ
-    means: Floats  # (Q,): of each U at θ = 0
-    log_volume: float  # Σ log variances / 2
-    total: float  # z'Wz, less what U explains
-    metric: Floats  # (k, k): the upper triangle of the companions' block of M, without their prior
-    moments: Floats  # (k,): their part of b
 
 
 class Fit(NamedTuple):
@@ -87,24 +59,35 @@ class Border(NamedTuple):
 
 
 @hot
+def _beside_the_levels(tables: Tables, fit: Fit, j: int, out: Floats) -> tuple[float, float]:
+    """Column j's entries of M, without the prior, and of b. `out` gets those beside θ's columns."""
+    levels, rows = fit.levels, fit.rows[: len(out)]
+    if levels.first == 0:
+        for t in range(len(out)):
+            out[t] = levels.metric[j, rows[t]]
+        return levels.metric[j, j], levels.moments[j]
+    scaled, loadings = fit.by_level[0], tables.loadings[j]
+    for level in range(len(scaled)):
+        scaled[level] = loadings[level] * levels.variances[level]
+    linalg.cross(tables.loadings, rows, scaled, out)
+    for t in range(len(out)):  # unsigned indices are not checked
+        out[t] = tables.metric[np.uint64(rows[t]), np.uint64(j)] - out[t]
+    squares = tables.squares[j] - linalg.dot(scaled, loadings)
+    return squares, tables.moments[j] - linalg.dot(levels.means, loadings)
+
+
+@hot
 def border(tables: Tables, fit: Fit, last: int, j: int) -> Border:
     """Column j after the first `last`. Its new columns of the factors are left in the scratch."""
-    k, scaled, loadings = fit.k, fit.by_level[0], tables.loadings[j]
-    plain, full = fit.scratch[0, : last - k], fit.scratch[1, :last]
-    for level in range(len(scaled)):
-        scaled[level] = loadings[level] * fit.levels.variances[level]
-    linalg.cross(tables.loadings, fit.rows[:last], scaled, full)
-    for t in range(last):  # unsigned indices are not checked
-        full[t] = tables.metric[np.uint64(fit.rows[t]), np.uint64(j)] - full[t]
-    for t in range(last - k):
-        plain[t] = tables.gram[np.uint64(fit.rows[k + t]), np.uint64(j)]
-        full[k + t] += fit.ridge * plain[t]
-    corner = tables.squares[j] + fit.ridge * tables.gram[j, j] - linalg.dot(scaled, loadings)
-    curvature = linalg.complement(fit.metric, full, corner)
+    plain, full = fit.scratch[0, : last - fit.k], fit.scratch[1, :last]
+    squares, moment = _beside_the_levels(tables, fit, j, full)
+    for t in range(len(plain)):
+        plain[t] = tables.gram[np.uint64(fit.rows[fit.k + t]), np.uint64(j)]
+        full[fit.k + t] += fit.ridge * plain[t]
+    curvature = linalg.complement(fit.metric, full, squares + fit.ridge * tables.gram[j, j])
     leftover = curvature / (1 + fit.ridge)
     if len(fit.gram):
         leftover = linalg.complement(fit.gram, plain, tables.gram[j, j])
-    moment = tables.moments[j] - linalg.dot(fit.levels.means, loadings)
     slope = moment - linalg.dot(full, fit.whitened[MEAN])
     return Border(leftover, max(curvature, fit.ridge * leftover), slope)
 
@@ -125,29 +108,6 @@ def append(fit: Fit, last: int, j: int, new: Border) -> None:
         linalg.append(fit.gram, fit.scratch[0, : last - fit.k], leftover)
     linalg.append(fit.metric, fit.scratch[1, :last], max(new.curvature, fit.ridge * leftover))
     fit.rows[last], fit.whitened[MEAN, last] = j, new.slope / fit.metric[last, last]
-
-
-@kernel
-def integrated(target: Target, tables: Tables, state: State) -> Levels:
-    """At the state's variance."""
-    k, count, log_volume = len(target.companions), len(tables.level_weights), 0.0
-    variances, means = np.empty(count), np.empty(count)
-    for level in range(count):
-        variance = state.covariance[target.factors.entries[tables.factor]]
-        variances[level] = 1 / (tables.level_weights[level] + 1 / variance)
-        means[level] = tables.level_moments[level] * variances[level]
-        log_volume += 0.5 * math.log(variances[level])
-    rows, metric, moments = np.empty(k, np.int64), np.empty((k, k)), np.empty(k)
-    for t in range(k):
-        rows[t] = target.columns + t
-    linalg.weighted_gram(tables.loadings, rows, variances, metric)
-    for t in range(k):
-        for other in range(t, k):
-            metric[t, other] = tables.metric[rows[t], rows[other]] - metric[t, other]
-        metric[t, t] += _RIDGE * tables.squares[rows[t]]
-        moments[t] = tables.moments[rows[t]] - linalg.dot(means, tables.loadings[rows[t]])
-    total = tables.total - linalg.dot(means, tables.level_moments)
-    return Levels(variances, means, log_volume, total, metric, moments)
 
 
 @kernel
@@ -179,11 +139,12 @@ def fitted(
 @hot
 def _fill(tables: Tables, fit: Fit, first: int, precision: Floats, subset: Ints) -> None:
     """The companions, whose rows start at `first` and whose prior is `precision`; then `subset`."""
-    k = fit.k
+    k, start = fit.k, first - fit.levels.first
     for t in range(k):
-        fit.rows[t], fit.whitened[MEAN, t] = first + t, fit.levels.moments[t]
-        for other in range(t, k):
-            fit.metric[t, other] = fit.levels.metric[t, other] + fit.noise * precision[t, other]
+        fit.rows[t], fit.whitened[MEAN, t] = first + t, fit.levels.moments[start + t]
+        linalg.copy(fit.metric[t, :k], fit.levels.metric[start + t, start:])
+        linalg.add(fit.metric[t, :k], fit.noise, precision[t])
+        fit.metric[t, t] += _RIDGE * tables.squares[first + t]
     linalg.cholesky(fit.metric, k)
     linalg.solve_transposed(fit.metric, fit.whitened[MEAN, :k])
     for place in range(len(subset)):
@@ -245,12 +206,6 @@ def effect_means(tables: Tables, fit: Fit, theta: Floats, out: Floats) -> None:
     linalg.combine(out, 1.0, theta, tables.loadings, fit.rows[: len(theta)])
     for level in range(len(out)):
         out[level] = fit.levels.means[level] - fit.levels.variances[level] * out[level]
-
-
-@hot
-def first_effect(target: Target, tables: Tables) -> int:
-    """Where the large factor's U starts in `State.nuisance`."""
-    return int(target.factors.effects[tables.factor]) if tables.factor != NONE else 0
 
 
 @hot

@@ -8,8 +8,9 @@ from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.moves.conditionals import draw_covariance
 from bayesieve.inference.kernels.moves.scales import draw_g_given
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import DEVIATION, Fit, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, Fit
 from bayesieve.inference.kernels.tabled.jump import after_a_jump
+from bayesieve.inference.kernels.tabled.levels import Tables, first_effect, integrated
 from bayesieve.inference.kernels.tabled.scales import mixed_moves
 from bayesieve.inference.kernels.tabled.slots import slot_moves
 from bayesieve.inference.kernels.trace import record
@@ -41,7 +42,7 @@ def _draw_the_rest(
     rng: np.random.Generator, target: Target, tables: Tables, fit: Fit, state: State
 ) -> None:
     """σ², θ and U given the subset, and then g given β."""
-    count, effects = fit.k + fit.size[0], state.nuisance[fits.first_effect(target, tables) :]
+    count, effects = fit.k + fit.size[0], state.nuisance[first_effect(target, tables) :]
     squares = fits.unexplained(fit, fits.explained(fit, count))
     noise = state.noise[0] = 0.5 * squares / rng.standard_gamma(0.5 * fit.freedom)
     for t in range(count):
@@ -69,7 +70,7 @@ def advance(
     moves = schedule.tabled
     for draw in range(len(trace.g)):
         for _ in range(schedule.sweeps):
-            levels, held = fits.integrated(target, tables, state), state.subset[: state.size[0]]
+            levels, held = integrated(target, tables, state), state.subset[: state.size[0]]
             fit = fits.fitted(target, tables, levels, state, held, state.g[0], moves)
             for _ in range(schedule.collapsed_jumps if len(found.log_mass) > 1 else 0):
                 fit = after_a_jump(rng, target, tables, found, state, fit, moves)

@@ -7,7 +7,8 @@ import numpy as np
 from bayesieve.inference.kernels.compile import kernel
 from bayesieve.inference.kernels.density import log_g_prior
 from bayesieve.inference.kernels.moves.jump import propose
-from bayesieve.inference.kernels.tabled.fit import Fit, Tables, fitted, log_evidence, selected
+from bayesieve.inference.kernels.tabled.fit import Fit, fitted, log_evidence, selected
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.terms import log_prior_odds
 from bayesieve.inference.kernels.types import Explanations, State, Target
 

@@ -13,7 +13,8 @@ from bayesieve.inference.kernels.compile import hot, kernel
 from bayesieve.inference.kernels.density import log_g_prior
 from bayesieve.inference.kernels.moves.scales import log_prior_gain, log_step
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import DEVIATION, Fit, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, Fit
+from bayesieve.inference.kernels.tabled.levels import Tables, integrated
 from bayesieve.inference.kernels.tabled.slots import slot_moves
 from bayesieve.inference.kernels.types import NONE, Proposal, Schedule, State, Target
 
@@ -22,16 +23,18 @@ from bayesieve.inference.kernels.types import NONE, Proposal, Schedule, State, T
 def _draw_a_scale(rng: np.random.Generator, target: Target, size: int) -> tuple[int, float]:
     """A factor, or NONE for g; and about the spread of log c given the coefficients.
 
-    A scale is drawn in proportion to that, since a narrow one holds nothing back.
+    A scale is drawn in proportion to that, since a narrow one holds nothing back. The large factor
+    is costly, so its share is squared.
     """
     factors, spread = target.factors, 1 / math.sqrt(1 + size)
-    chosen, total = NONE, spread if len(target.slab.log_density) else 0.0
+    chosen, total = NONE, spread
     for f in range(len(factors.codes)):
         # A corrected batch keeps the large factor's U at its distance from the mean.
         if target.family.quadratic or factors.companion[f]:
             own = 1 / math.sqrt(1 + factors.effects[f + 1] - factors.effects[f])
-            total += own
-            if rng.random() * total <= own:
+            share = own if factors.companion[f] else own**2
+            total += share
+            if rng.random() * total <= share:
                 chosen, spread = f, own
     return chosen, spread
 
@@ -56,7 +59,7 @@ def _after_a_step(
     linalg.add(scaled, math.expm1(2 * log_c), scaled)
     levels, spare = fit.levels, len(fit.rows) - fit.k - size - 1
     if f != NONE and f == tables.factor:
-        levels = fits.integrated(target, tables, state)
+        levels = integrated(target, tables, state)
     there = fits.fitted(target, tables, levels, state, fits.selected(fit), g, spare)
     log_ratio += fits.log_evidence(there) - fits.log_evidence(fit)
     if not -log_ratio < rng.standard_exponential():

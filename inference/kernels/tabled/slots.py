@@ -18,7 +18,8 @@ from bayesieve.inference.kernels.moves.slots import (
     propose_given,
 )
 from bayesieve.inference.kernels.tabled import fit as fits
-from bayesieve.inference.kernels.tabled.fit import DEVIATION, MEAN, Fit, Tables
+from bayesieve.inference.kernels.tabled.fit import DEVIATION, MEAN, Fit
+from bayesieve.inference.kernels.tabled.levels import Tables
 from bayesieve.inference.kernels.types import NONE, PriorTables, Proposal
 from bayesieve.models.checks import Floats
 from bayesieve.models.projection import DEPENDENT
@@ -34,14 +35,18 @@ def _rough_gain(tables: Tables, fit: Fit, mean: Floats, j: int, typical: float) 
     """
     if tables.is_grouped[j]:  # its curvature is nearly nothing, and changes with their variance
         return _NO_GUESS
-    slope, shared, column = tables.moments[j], 0.0, np.uint64(j)  # unsigned, so it is not checked
+    levels, column = fit.levels, np.uint64(j)  # unsigned, so it is not checked
+    metric, slope, squares = tables.metric, tables.moments[j], tables.squares[j]
+    if levels.first == 0:
+        metric, slope, squares = levels.metric, levels.moments[j], levels.metric[j, j]
+    else:
+        for level in range(len(levels.variances)):
+            slope -= tables.loadings[column, level] * fit.by_level[1, level]
+            squares -= tables.loadings[column, level] ** 2 * levels.variances[level]
     for t in range(len(mean)):
         row, ridge = np.uint64(fit.rows[t]), fit.ridge if t >= fit.k else 0.0
-        slope -= (tables.metric[row, column] + ridge * tables.gram[row, column]) * mean[t]
-    for level in range(len(fit.levels.variances)):
-        slope -= tables.loadings[column, level] * fit.by_level[1, level]
-        shared += tables.loadings[column, level] ** 2 * fit.levels.variances[level]
-    kept = max(1 - shared / max(tables.squares[j], DEPENDENT), DEPENDENT)
+        slope -= (metric[row, column] + ridge * tables.gram[row, column]) * mean[t]
+    kept = max(squares / max(tables.squares[j], DEPENDENT), DEPENDENT)
     half_square = 0.5 * slope**2 / (typical * kept)
     if half_square > STRONG:
         return _NO_GUESS
@@ -64,7 +69,8 @@ def _screen(
     noise = fits.unexplained(fit, before) / fit.freedom if fit.freedom else fit.noise
     linalg.copy(mean, fit.whitened[MEAN])
     linalg.solve(fit.metric, mean)
-    fits.effect_means(tables, fit, mean, fit.by_level[1])
+    if fit.levels.first:
+        fits.effect_means(tables, fit, mean, fit.by_level[1])
     chosen, option = current, current
     first = evidence = odds = 0.0
     for step in range(tries + 1):  # step 0 weighs the current option

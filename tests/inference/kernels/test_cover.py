@@ -1,6 +1,9 @@
 """The set cover of `PathwayCount`, against an integer programme; and where it must give up."""
 
+import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +12,8 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve.inference.kernels.cover import search_cover
+from bayesieve.inference.kernels.scores import score as score_of
+from bayesieve.inference.sampling.target import tilted, to_target
 
 
 def overlapping(p, pathways=200, members=60, seed=0, n=200, **knowledge):
@@ -31,6 +36,17 @@ def test_the_cover_is_the_least(seed, pathways, members):
     order = np.random.default_rng(seed).permutation(40)
     for size in (0, 1, 8, 20, 30):
         assert_least(score, order[:size])
+
+
+def test_another_process_finds_the_search_for_itself():
+    model, subset = overlapping(40, 30, 5, n=20), np.arange(20)
+    prior = tilted(to_target(model), model.scores[0], 1.0).prior
+    script = f"import pickle, sys; from {score_of.__module__} import score; "
+    script += "print(score(*pickle.load(sys.stdin.buffer)))"
+    said = subprocess.check_output(
+        [sys.executable, "-c", script], input=pickle.dumps((prior, subset))
+    )
+    assert float(said) == model.scores[0].of(subset) > 0
 
 
 def test_subsets_of_hundreds_are_covered_by_200_overlapping_pathways():

@@ -87,6 +87,32 @@ def test_a_factor_follows_its_columns(seed, size):
         np.testing.assert_allclose(upper.T @ upper, table[rows] @ table[rows].T, atol=1e-10)
 
 
+@given(seeds, st.integers(1, 9))
+def test_whitened_vectors_follow_a_rotated_factor(seed, size):
+    rng = np.random.default_rng(seed)
+    table, vectors = rng.normal(size=(size, 12)), rng.normal(size=(2, size))
+    factor, place = np.linalg.cholesky(table @ table.T, upper=True), int(rng.integers(size))
+    whitened = np.linalg.solve(factor.T, vectors.T).T.copy()
+    linalg.rotate_with(factor, size, place, whitened)
+    order = [*range(place), *range(place + 1, size), place]
+    np.testing.assert_allclose(whitened @ np.triu(factor), vectors[:, order], atol=1e-9)
+
+
+@given(seeds, st.integers(0, 8))
+def test_elimination_drops_what_refitting_would(seed, size):
+    rng = np.random.default_rng(seed)
+    X, y, left = rng.normal(size=(20, size)), rng.normal(size=20), list(range(size))
+    inverse, order, losses = np.linalg.inv(X.T @ X), np.empty(size, np.int64), np.empty(size)
+    linalg.eliminate(inverse, inverse @ X.T @ y, order, losses)
+
+    def explained(columns):
+        return np.square(y @ np.linalg.qr(X[:, columns])[0]).sum()
+
+    for column, loss in zip(order, losses, strict=True):
+        costs = [explained(left) - explained([j for j in left if j != gone]) for gone in left]
+        assert left.pop(np.argmin(costs)) == column and loss == pytest.approx(min(costs), abs=1e-9)
+
+
 @given(seeds, st.integers(0, 6), st.sampled_from([10, 40]), st.booleans(), st.booleans())
 def test_the_product_basis_spans_the_literal_products(seed, size, n, binary, covariate):
     X, y, _ = problem(n, seed=seed)

@@ -328,3 +328,18 @@ def test_a_rare_column_with_large_counts_can_enter(family):
     model = bs.Model(X, y, family=family, g=100)
     moves = Schedule(gibbs=False, joint=10, hamiltonian=1)
     assert largest_z(model, bs.exact(model, precision=3e-3), moves=moves) < Z
+
+
+@pytest.mark.quick("20")
+@pytest.mark.parametrize("moves", [20, 30, 70])
+def test_slots_in_turn_at_size_thirty(moves):
+    """Whether a sweep has less than a round of them, one round, or more."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 33)) + rng.normal(size=(80, 1))
+    y = X @ np.linspace(0, 0.6, 33) + rng.normal(size=80)
+    model = bs.Linear(X, y, prior=bs.FixedSize(30), g=20)
+    post = bs.sample(model, 4000, tune=200, moves=Schedule(joint=moves, tries=4), random_seed=0)
+    held = np.array([(post.subsets == j).any(axis=1) for j in range(33)])
+    batches, exact = held.reshape(33, 40, -1).mean(axis=2), bs.exact(model).pip.to_numpy()
+    errors = np.maximum(batches.std(axis=1, ddof=1) / np.sqrt(40), 3 / len(post.subsets))
+    assert errors.max() < 0.02 and (np.abs(held.mean(axis=1) - exact) < Z * errors).all()

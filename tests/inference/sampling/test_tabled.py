@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit, softmax
 from simulate import GRAPH, problem, problem_in, response
 
 import bayesieve as bs
@@ -50,6 +51,36 @@ def test_the_gaussian_move_alone(knowledge, prior, groups):
     known = {"covariates": X["a"] ** 2, "weights": 1 + np.arange(52) % 2, "knowledge": knowledge}
     model = bs.Linear(X, y, groups=GROUPS[groups], prior=prior, g=8, variance_prior=(3, 1), **known)
     assert largest_z(model, bs.exact(model), moves=Schedule(tabled=10, tries=4)) < Z
+
+
+@pytest.mark.quick("3-crossed", "130-large")
+@pytest.mark.parametrize("groups", ["small", "large", "crossed"])
+@pytest.mark.parametrize("p", [3, 130])
+def test_gaussian_steps_on_the_scales_among_slot_moves(p, groups):
+    """Two columns are constant within groups. With 130, the table is too long to be reduced."""
+    rng, labels = np.random.default_rng(p), np.atleast_2d(GROUPS[groups])
+    X = rng.normal(size=(52, p))
+    X[:, 0], X[:, 1] = rng.normal(size=26)[labels[0]], rng.normal(size=26)[labels[-1]]
+    y = X[:, :3] @ [0.5, 0.4, 0.4] + rng.normal(size=52) + rng.normal(size=26)[labels[-1]] / 2
+    prior = bs.Uniform(3 if p == 3 else 1)
+    model = bs.Linear(X, y, groups=GROUPS[groups], prior=prior, variance_prior=(3, 1))
+    moves = Schedule(tabled=40, scale_share=0.7, tries=4)
+    assert largest_z(model, bs.exact(model), moves=moves) < Z
+
+
+def test_the_gaussian_move_with_a_hundred_columns_in():
+    """Orthogonal columns are independent given σ², so one integral gives their probabilities."""
+    rng, (n, p), g, rate = np.random.default_rng(0), (400, 240), 30.0, 0.3
+    X = np.linalg.qr(np.column_stack([np.ones(n), rng.normal(size=(n, p))]))[0][:, 1:]
+    y = X @ (5.0 * (np.arange(p) < 100)) + rng.normal(size=n)
+    noise = np.geomspace(0.3, 5, 2000)[:, None]
+    odds = logit(rate) + ((X.T @ y) ** 2 * g / (1 + g) / noise - np.log1p(g)) / 2
+    logs = -((n - 1) * np.log(noise) + n * y.var() / noise)[:, 0] / 2
+    exact = softmax(logs + np.logaddexp(0, odds).sum(axis=1)) @ expit(odds)
+    post = bs.sample(bs.Linear(X, y, g=g, prior=bs.Bernoulli(rate)), random_seed=0)
+    assert exact.sum() > 100 and ((post.pip - exact).abs() < Z * post.mcse).all()
+    counted = np.bincount(post.subsets[post.subsets >= 0], minlength=p) / len(post.subsets)
+    assert np.abs(counted - exact).max() < Z * 0.5 / np.sqrt(len(post.subsets) / 2)
 
 
 def test_a_planted_bug_in_the_clusters_fails(monkeypatch):
