@@ -58,6 +58,17 @@ fit(*blocks_of_twenty(n, p, binary))
 print((held("VmHWM") - before) / (8 * n * p))
 """
 
+_FIRST = """
+import os, sys, tempfile, time
+with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+    import bayesieve as bs
+    from designs import blocks_of_twenty
+
+    X, y, _ = blocks_of_twenty(300, int(sys.argv[2]), sys.argv[1] != "gaussian")
+    bs.sample(bs.Model(X, y, family=sys.argv[1]), random_seed=1, progressbar=False).summary()
+    print(time.process_time())
+"""
+
 
 def once(call):
     return timed(call, budget=1e-9)
@@ -138,6 +149,15 @@ def peak_memory(shapes=((50, 500_000), (500, 50_000), (15_000, 1500), (250_000, 
     return rows
 
 
+def first_result():
+    """From the start of Python to a summary, with nothing compiled."""
+    rows = []
+    for family, p in ("gaussian", 200), ("gaussian", 5000), ("probit", 200):
+        seconds = float(python("-c", _FIRST, family, p))
+        rows.append(row(f"first result, {family}, p = {p:,}", "budget", seconds, 30, 1, "CPU s"))
+    return rows
+
+
 def new_processes():
     script = (
         "import bayesieve as bs; X, y, study = bs.datasets.breast_er();"
@@ -169,4 +189,4 @@ def new_processes():
     return rows
 
 
-DEFAULT = to_a_precision, tenfold, peak_memory, new_processes
+DEFAULT = to_a_precision, tenfold, peak_memory, first_result, new_processes

@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import gc
 import hashlib
 import warnings
 from collections.abc import Callable
@@ -41,7 +42,13 @@ class _Kernel:
         self.targetoptions, self.py_func = part.targetoptions, part.py_func
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.entry(*arguments)
+        if self.entry.overloads or not gc.isenabled():
+            return self.entry(*arguments)
+        gc.disable()  # compiling makes millions of objects, and collections take a twelfth of it
+        try:
+            return self.entry(*arguments)
+        finally:
+            gc.enable()
 
 
 def _jit(function: Callable[..., Any], form: str, **options: Any) -> Any:

@@ -129,12 +129,14 @@ def advance(
     trace: Trace,
     layout: Ints | None,
     gibbs: bool | None,
+    no_gibbs: bool | None,
     direct: bool | None,
 ) -> None:
     """Fill `trace` with draws. Its subsets come in any order, and its padding is left alone.
 
-    The last three are None for what the sweep does not need, which numba then does not compile:
-    the target's layout of terms, the Gibbs moves, and the moves under the likelihood itself.
+    The last four are None for what the sweep does not need, which numba then does not compile:
+    the target's layout of terms; the Gibbs moves, or those in their place; and the moves under the
+    likelihood itself.
     """
     room = len(target.companions) + len(state.subset)
     gram, metric, saved = np.empty((room, room)), np.empty((room, room)), np.empty((2, room + 3))
@@ -146,7 +148,7 @@ def advance(
             if gibbs is not None:
                 jumps = schedule.collapsed_jumps if may_jump else 0
                 _gibbs(rng, target, proposal, found, schedule, state, gram, saved[0], jumps, layout)
-            else:
+            if no_gibbs is not None:
                 _without_a_latent(rng, target, proposal, state)
             for f in range(len(target.factors.codes)):
                 conditionals.draw_covariance(rng, target.factors, f, state)

@@ -99,6 +99,7 @@ class PublishedMoves:
 
 
 type Moves = Literal["default", "published"] | PublishedMoves | Schedule
+type _Part = bool | None
 
 
 def schedule(
@@ -202,11 +203,12 @@ def _with_tables(plan: Schedule, target: Target, size: float) -> Schedule:
     )
 
 
-def parts_needed(target: Target, plan: Schedule) -> tuple[Ints | None, bool | None, bool | None]:
+def parts_needed(target: Target, plan: Schedule) -> tuple[Ints | None, _Part, _Part, _Part]:
     """The last arguments of `sweep.advance`."""
     direct = plan.joint or plan.hamiltonian or plan.rescale or plan.fitted or plan.joint_jumps
     direct = direct or plan.fitted_with_parents
-    return target.layout if len(target.layout) else None, plan.gibbs or None, bool(direct) or None
+    layout = target.layout if len(target.layout) else None
+    return layout, plan.gibbs or None, not plan.gibbs or None, bool(direct) or None
 
 
 def holding_the_subset(plan: Schedule) -> Schedule:

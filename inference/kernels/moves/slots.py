@@ -190,9 +190,9 @@ def screen(
     first = evidence = weight = 0.0
     for step in range(tries + 1):  # step 0 weighs the current option
         ticket = rng.random()
-        likely_next = _option_on(ticket, proposal, to_empty, chosen)
-        if terms is None and likely_next != NONE:  # a random column is seldom in the cache
-            prefetch(surrogate.single[likely_next])
+        upcoming, before = _option_on(ticket, proposal, to_empty, chosen), chosen
+        if terms is None and upcoming != NONE:  # a random column is seldom in the cache
+            prefetch(surrogate.single[upcoming])
         if step == 0 or (option != chosen and not contains(base, option)):
             new_evidence, new_weight = 0.0, empty_weight
             if option != NONE:
@@ -209,7 +209,7 @@ def screen(
                 first = new_evidence
             if step == 0 or weight - new_weight < rng.standard_exponential():
                 chosen, evidence, weight = option, new_evidence, new_weight
-        option = _option_on(ticket, proposal, to_empty, chosen)
+        option = upcoming if chosen == before else _option_on(ticket, proposal, to_empty, chosen)
     return chosen, first - evidence
 
 
