@@ -38,6 +38,7 @@ class Columns(NamedTuple):
     cross: Floats  # (H, m): inner products
     gram: Floats  # (p, p) or more, if there is a table of all inner products; else empty
     table: Floats  # (p, n) or more: X̃
+    squares: Floats  # (p,): 1, or 0 for a constant column
     moments: Floats  # (p,): X̃'y
     loadings: Floats  # (H + m, Q): X̃'Z, for the held columns and then the wanted
     by_size: Floats  # the log prior; -inf for a size that is not allowed, and for -1
@@ -114,7 +115,7 @@ def terms(columns: Columns, subsets: Ints, g: Floats, effects: Floats, totals: F
         linalg.solve_transposed(factor, whitened[:size])
         for j in range(m):
             slopes[j] = columns.moments[columns.wanted[j]]
-            leftover[j] = slopes[j] != 0  # a constant column is all 0, and has nothing to add
+            leftover[j] = columns.squares[columns.wanted[j]]
         for j in range(m if effects.shape[1] else 0):
             slopes[j] -= linalg.dot(effects[number], columns.loadings[len(columns.cross) + j])
         for t in range(size):

@@ -160,14 +160,14 @@ class Chain:
             parameters=np.zeros((length, len(state.parameters))),
             acceptance=np.full(length, np.nan),
         )
-        if tables is None:
-            self._sweep(target, plan, trace)
-        elif target.family.quadratic:
+        if tables is not None and target.family.quadratic:
             factors = target.factors if len(target.factors.codes) else None
             arguments = self.proposal, self.explanations, plan, state, trace, factors
             gaussian.advance(self.rng, target, tables, *arguments)
-        else:
+        elif tables is not None and plan.tabled:
             self._sweep_with_batches(target, tables, plan, trace)
+        else:
+            self._sweep(target, plan, trace)
         if not np.isfinite(state.nuisance.sum() + state.beta[: state.size[0]].sum()):
             raise InputError(
                 "The sampler met numbers beyond floating point. Put the response and any random "

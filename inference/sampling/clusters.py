@@ -1,5 +1,7 @@
 """Clusters of columns that can stand in for each other. Any leave the posterior as it is."""
 
+import math
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -11,8 +13,8 @@ from bayesieve.models.projection import column_runs
 _ALIKE, _LEAST_LEADER, MOST_LEADERS = 0.5, 0.02, 400
 """A cluster is the columns that have this correlation with a leader of this probability."""
 
-_RIVALS = -0.25
-"""Two clusters are merged if the draws' counts of their columns correlate by less than this."""
+_RIVALS, _ENOUGH_DRAWS = -0.25, 4000
+"""Two clusters are merged if their counts in up to these many draws correlate by less than this."""
 
 
 def clusters_of(
@@ -46,6 +48,7 @@ def merged(clusters: Ints, subsets: Ints) -> Ints:
     leaders = np.unique(clusters[clusters != NONE])
     if len(leaders) < 2:
         return clusters
+    subsets = subsets[:: math.ceil(len(subsets) / _ENOUGH_DRAWS)]
     number = np.where(clusters == NONE, len(leaders), leaders.searchsorted(clusters))
     held = np.append(number, len(leaders))[subsets]  # the padding is in no cluster
     cells = held + (len(leaders) + 1) * np.arange(len(subsets))[:, None]

@@ -20,11 +20,11 @@ from bayesieve.inference.sampling.target import terms_of
 from bayesieve.models.checks import Floats, Ints
 
 _MOST_LEADING, _LEAST_LEADING = 200, 3e-3
-"""The columns that are followed in every draw: this many at most, down to this probability. The
+"""The columns that are followed in every draw: up to this many, down to this probability. The
 others' probabilities are so small, and vary so little, that a few draws serve."""
 
 _MOST_PROBABLE, _PROBABLE = 400, 0.03
-"""Of this probability or more, up to this many are followed."""
+"""More are followed, up to this many, if they have this probability."""
 
 FIRST_STRETCH, _STRETCH = 500, 250
 """Draws per chain. The first stretch chooses the leading columns and the clusters. A longer run
@@ -40,7 +40,7 @@ _LEAST_TERM = 1e-4
 """However small its terms, a column gets a hundredth of the least error of a counted one."""
 
 _MOST_FOLLOWED = 2**25
-"""Draws times leading columns. A longer run is thinned."""
+"""About the most draws times leading columns. A longer run is thinned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,7 @@ class _Progress:
 
     neighbours: Neighbours
     leading: Ints
+    cutoff: float  # no other column was more probable in the first stretch
     sigma: Floats  # (chains, draws): by which those draws are known again
     series: tuple[Floats, ...]  # stretch by stretch
     survey: _Survey
@@ -109,8 +110,7 @@ class _Progress:
 
     def misses(self, counted: Floats) -> bool:
         """Whether a column has since turned out to be too probable not to be followed."""
-        has_room = len(self.leading) < _MOST_PROBABLE
-        return has_room and bool((np.delete(counted, self.leading) > 2 * _PROBABLE).any())
+        return bool((np.delete(counted, self.leading) > 2 * self.cutoff).any())
 
     def conditionals(self) -> Conditionals:
         """The estimates."""
@@ -138,11 +138,12 @@ class Estimator:
 
     def _followed(self, target: Target, draws: Draws, places: Ints) -> _Progress:
         """`places` are the numbers of the draws, chain by chain."""
-        step = math.ceil(places.size * min(target.columns, _MOST_LEADING) / _MOST_FOLLOWED)
+        counted = frequencies(draws.subset, target.columns)
+        step = math.ceil(places.size * len(_leading(counted)) / _MOST_FOLLOWED)
         places, progress = places[:, ::step], self._last
         if progress is None or not progress.leads_to(draws.sigma[places]):
             progress = self._last = _first(target, draws, places[:, :FIRST_STRETCH])
-        if progress.misses(frequencies(draws.subset, target.columns)):
+        if progress.misses(counted):
             return _first(target, draws, places)
         for start in range(progress.sigma.shape[1], places.shape[1], _STRETCH):
             progress = self._last = _extended(progress, draws, places[:, start : start + _STRETCH])
@@ -153,18 +154,25 @@ def _first(target: Target, draws: Draws, places: Ints) -> _Progress:
     expansion, p = Expansion.of(target), target.columns
     tables = tables_of(target, expansion) if len(expansion.weights) else None
     subsets = draws.subset[places.ravel()]
-    neighbours, leading = Neighbours(target, tables, subsets), np.arange(p)
+    neighbours = Neighbours(target, tables, subsets)
     few = np.linspace(0, places.size - 1, max(_FEWEST_SURVEYED, places.size // _STRETCH))
     survey = _surveyed(neighbours, draws.take(places.ravel()[np.unique(few.astype(int))]))
-    if p > _MOST_LEADING:
-        rough = np.maximum(survey.total / survey.draws, frequencies(subsets, p) - 1 / places.size)
-        count = max(
-            min(np.count_nonzero(rough > _LEAST_LEADING), _MOST_LEADING),
-            min(np.count_nonzero(rough > _PROBABLE), _MOST_PROBABLE),
-        )
-        leading = np.sort(np.argsort(-rough, kind="stable")[: max(1, count)])
+    rough = np.maximum(survey.total / survey.draws, frequencies(subsets, p) - 1 / places.size)
+    leading = _leading(rough)
+    cutoff = float(np.delete(rough, leading).max(initial=_LEAST_LEADING))
     series = _series(neighbours, leading, draws, places)
-    return _Progress(neighbours, leading, draws.sigma[places], (series,), survey)
+    return _Progress(neighbours, leading, cutoff, draws.sigma[places], (series,), survey)
+
+
+def _leading(rough: Floats) -> Ints:
+    """The columns to follow in every draw, by their rough probabilities."""
+    if len(rough) <= _MOST_LEADING:
+        return np.arange(len(rough))
+    count = max(
+        min(np.count_nonzero(rough > _LEAST_LEADING), _MOST_LEADING),
+        min(np.count_nonzero(rough > _PROBABLE), _MOST_PROBABLE),
+    )
+    return np.sort(np.argsort(-rough, kind="stable")[: max(1, count)])
 
 
 def _extended(old: _Progress, draws: Draws, places: Ints) -> _Progress:

@@ -19,6 +19,7 @@ class Neighbours:
         self.target, self.tables, prior, p = target, tables, target.prior, target.columns
         self.response = without_the_fixed(target, target.family.data[0] - target.offset)[0]
         self.moments = target.table @ self.response if tables is None else tables.moments
+        self.squares = np.vecdot(target.table, target.table) if tables is None else tables.squares
         self.Z = random_design(target, range(len(target.factors.codes)))
         self.by_size = np.full(len(prior.by_size) + 1, -np.inf)
         sizes = slice(prior.smallest, prior.largest + 1)
@@ -53,6 +54,7 @@ class Neighbours:
             cross=np.ascontiguousarray(cross),
             gram=np.empty((0, 0)) if tables is None else tables.gram,
             table=target.table,
+            squares=self.squares,
             moments=self.moments,
             loadings=loadings,
             by_size=self.by_size,

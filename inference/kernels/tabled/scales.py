@@ -66,7 +66,10 @@ def _after_a_step(
         linalg.add(scaled, math.expm1(-2 * log_c), scaled)
         return fit
     state.g[0] = g
-    linalg.copy(there.whitened[DEVIATION], fit.whitened[DEVIATION])
+    linalg.copy(there.whitened[DEVIATION, : fit.k], fit.whitened[DEVIATION])
+    # β's deviation depends on the order of the columns, which no move restores. So it is not kept.
+    for t in range(fit.k, fit.k + size):
+        there.whitened[DEVIATION, t] = math.sqrt(fit.noise) * rng.standard_normal()
     return there
 
 

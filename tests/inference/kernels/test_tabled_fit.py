@@ -84,3 +84,19 @@ def test_steps_on_the_scales_alone_sample_their_posterior():
     errors = batches.std(axis=0, ddof=1) / np.sqrt(len(batches))
     assert errors.max() < 0.02
     assert (np.abs(batches.mean(axis=0) - softmax(logs) @ grid) < 4.5 * errors).all()
+
+
+def test_a_step_on_a_scale_does_not_depend_on_the_order_of_the_columns():
+    """Or a batch with slot moves, which change that order, would not be reversible."""
+    ends = []
+    for subset in np.array([[0, 1, 2], [2, 0, 1]]):
+        problem = Problem(8, LABELS[:1])
+        problem.state.noise[0], start = 1e-24, problem.state.covariance[0]  # so no new noise
+        fit = problem.fit(subset)
+        count, (mean, deviation) = fit.k + 3, fit.whitened[:, : fit.k + 3]
+        deviation[:] = np.triu(fit.metric[:count, :count]) @ np.sin(fit.rows[:count]) - mean
+        fit = problem.moved(fit, 1.0, 30)
+        fits.place(problem.target, problem.tables, fit, problem.state, np.empty(0))
+        ends.append([*problem.state.nuisance, *problem.state.beta[np.argsort(subset)]])
+        assert problem.state.covariance[0] != pytest.approx(start)
+    np.testing.assert_allclose(*ends, atol=1e-7)

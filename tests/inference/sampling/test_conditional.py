@@ -1,11 +1,13 @@
 """The conditional estimates of a run that is checked again and again."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import bayesieve as bs
 from bayesieve.inference.kernels.types import NONE
-from bayesieve.inference.sampling import clusters, conditional
+from bayesieve.inference.sampling import clusters, conditional, tables
 from bayesieve.inference.sampling.chain import concatenate
 from bayesieve.inference.sampling.target import to_target
 
@@ -44,17 +46,31 @@ def test_other_draws_are_not_taken_for_the_earlier_ones(wide):
     np.testing.assert_array_equal(estimator.diagnosis(target, thinned, 2).pip, fresh.pip)
 
 
-def test_a_column_that_turns_up_late_is_followed_in_every_draw():
-    """Two columns matter only together, and the first draws are of a model without them."""
+@pytest.mark.parametrize("late", [10, 500])
+def test_a_column_that_turns_up_late_is_followed_in_every_draw(late):
+    """Two columns matter only together, and the other draws are of a model without them."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 600))
     X[:, 599] = X[:, 598] + 0.1 * X[:, 599]
     y = 10 * (X[:, 598] - X[:, 599]) + rng.normal(size=80) / 2
     model, options = bs.Linear(X, y, g=1e4), {"chains": 1, "random_seed": 0}
-    early = bs.sample(bs.Linear(X[:, :598], y, g=1e4), 500, **options).draws
-    draws = concatenate([early, bs.sample(model, 500, **options).draws])
+    early = bs.sample(bs.Linear(X[:, :598], y, g=1e4), 1000, **options).draws
+    visit = bs.sample(model, 500, **options).draws.take(slice(late))
+    draws = concatenate([early.take(slice(500)), visit, early.take(slice(500 + late, None))])
     found = conditional.Estimator().diagnosis(to_target(model), draws, 1)
-    assert found.pip[599] == pytest.approx(0.5, abs=0.01) and found.r_hat[599] > 2
+    assert found.pip[599] == pytest.approx(late / 1000, abs=0.003) and found.r_hat[599] > 1.005
+
+
+@pytest.mark.parametrize("tabled", [True, False])
+def test_a_column_exactly_orthogonal_to_y_is_not_taken_for_a_constant(tabled, monkeypatch):
+    """As in a balanced design with whole responses."""
+    if not tabled:
+        monkeypatch.setattr(tables, "_can_table", lambda target: False)
+    X = np.array(list(itertools.product([-1.0, 1.0], repeat=4)))
+    model = bs.Linear(X, np.array([3.0, 5, 4, 4, 6, 2, 3, 5, 9, 7, 8, 8, 7, 9, 10, 6]))
+    post, exact = bs.sample(model, random_seed=1), bs.exact(model)
+    assert exact.pip[1] == pytest.approx(0.0525, abs=1e-4)
+    assert post.mcse.max() < 0.005 and ((post.pip - exact.pip).abs() < 4.5 * post.mcse).all()
 
 
 def test_clusters_that_take_each_others_place_are_merged():
