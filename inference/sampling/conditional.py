@@ -155,13 +155,22 @@ def _first(target: Target, draws: Draws, places: Ints) -> _Progress:
     tables = tables_of(target, expansion) if len(expansion.weights) else None
     subsets = draws.subset[places.ravel()]
     neighbours = Neighbours(target, tables, subsets)
-    few = np.linspace(0, places.size - 1, max(_FEWEST_SURVEYED, places.size // _STRETCH))
-    survey = _surveyed(neighbours, draws.take(places.ravel()[np.unique(few.astype(int))]))
+    few = _few(draws, places, max(_FEWEST_SURVEYED, places.size // _STRETCH))
+    survey = _surveyed(neighbours, few)
     rough = np.maximum(survey.total / survey.draws, frequencies(subsets, p) - 1 / places.size)
     leading = _leading(rough)
     cutoff = float(np.delete(rough, leading).max(initial=_LEAST_LEADING))
     series = _series(neighbours, leading, draws, places)
     return _Progress(neighbours, leading, cutoff, draws.sigma[places], (series,), survey)
+
+
+def _few(draws: Draws, places: Ints, count: int) -> Draws:
+    """Some of these draws, spread evenly over their sizes, on which all small terms depend."""
+    subsets, count = draws.subset[places.ravel()], min(count, places.size)
+    held = subsets >= 0
+    order = places.ravel()[np.argsort(held.sum(axis=1), kind="stable")]
+    start = np.random.default_rng(int(subsets[held].sum())).random()  # or rare sizes never come
+    return draws.take(order[((start + np.arange(count)) * len(order) / count).astype(int)])
 
 
 def _leading(rough: Floats) -> Ints:
@@ -180,7 +189,7 @@ def _extended(old: _Progress, draws: Draws, places: Ints) -> _Progress:
         old,
         sigma=np.hstack([old.sigma, draws.sigma[places]]),
         series=(*old.series, _series(old.neighbours, old.leading, draws, places)),
-        survey=old.survey.plus(_surveyed(old.neighbours, draws.take(places[:, -1]))),
+        survey=old.survey.plus(_surveyed(old.neighbours, _few(draws, places, len(places)))),
     )
 
 

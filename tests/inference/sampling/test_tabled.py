@@ -24,7 +24,7 @@ GROUPS = {
 }
 ALONE = {
     "slots": Schedule(gibbs=False, tabled=12, tries=4, rescale=1),
-    "scales": Schedule(gibbs=False, tabled=24, scale_share=0.5, tries=4, rescale=1),
+    "scales": Schedule(gibbs=False, sweeps=3, tabled=12, scale_share=0.5, tries=4, rescale=1),
 }
 SLOW = {"marks": pytest.mark.slow}
 

@@ -45,7 +45,7 @@ MOVES = {
     "collapsed": ("gaussian", Schedule(collapsed=20)),
     "collapsed, screened": ("gaussian", Schedule(collapsed=20, tries=6)),
     "joint": ("gaussian", Schedule(joint=20)),
-    "fitted": ("gaussian", Schedule(fitted=60, joint=1)),
+    "fitted": ("gaussian", Schedule(fitted=60, joint=1, sweeps=2)),
     "given a latent": ("probit", Schedule(collapsed=20, tries=6)),
     "joint, logit": ("logit", Schedule(joint=20, hamiltonian=1)),
     "joint, logit, screened": ("logit", Schedule(joint=20, hamiltonian=1, tries=6)),
@@ -212,7 +212,7 @@ def test_a_factor_of_many_levels_in_doubt(family):
     alone = bs.exact(bs.Model(X, y, family=family, prior=bs.Uniform()), precision=0.01)
     against = alone.size_distribution()[0]  # as the prior probability, it leaves even odds
     model = alone.model.replace(prior=bs.Bernoulli(against))
-    assert largest_z(bs.exact(model, precision=5e-3), 8000) < Z
+    assert largest_z(bs.exact(model, precision=5e-3), 12_000) < Z
 
 
 @pytest.mark.slow
